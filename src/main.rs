@@ -1,0 +1,3 @@
+//! The `shardlog` binary.
+
+fn main() {}
