@@ -1,1 +1,29 @@
-//! The shards crate.
+//! The engine: threads that each run tasks around an io_uring ring of their own.
+//!
+//! [`start`] makes such a thread. Everything else here is called from its tasks, and none of it
+//! blocks the thread. A task's waker works from any thread, so ordinary channels join shards.
+//! This crate knows nothing of Kafka, and holds all of the project's `unsafe`.
+
+mod background;
+mod budget;
+mod doorbell;
+mod driver;
+pub mod fs;
+mod helper;
+pub mod mailbox;
+pub mod net;
+mod ring;
+mod support;
+mod task;
+mod thread;
+mod timer;
+
+#[cfg(test)]
+mod tests;
+
+pub use background::{SLICE, background_turn};
+pub use budget::{Budget, Charge, Priority};
+pub use support::{StartError, allowed_cores, check_support};
+pub use task::spawn;
+pub use thread::{Placement, Thread, start};
+pub use timer::{sleep, sleep_until};

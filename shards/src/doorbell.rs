@@ -1,0 +1,81 @@
+//! How another thread wakes a shard's task: a queue, and an eventfd written only if it sleeps.
+
+use std::cell::Cell;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering, fence};
+
+use crossbeam_queue::SegQueue;
+use io_uring::{opcode, types};
+use rustix::event::{EventfdFlags, eventfd};
+
+use crate::ring;
+use crate::task::TaskWaker;
+
+thread_local! {
+    static DOORBELL: Arc<Doorbell> = Doorbell::install();
+    static CURRENT: Cell<*const Doorbell> = const { Cell::new(std::ptr::null()) };
+}
+
+pub(crate) struct Doorbell {
+    woken: SegQueue<Arc<TaskWaker>>,
+    asleep: AtomicBool,
+    event: OwnedFd,
+}
+
+impl Doorbell {
+    fn install() -> Arc<Self> {
+        let event = eventfd(0, EventfdFlags::CLOEXEC).expect("a descriptor for the doorbell");
+        let doorbell = Arc::new(Self { woken: SegQueue::new(), asleep: false.into(), event });
+        CURRENT.set(Arc::as_ptr(&doorbell));
+        doorbell
+    }
+
+    pub(crate) fn is_current(&self) -> bool {
+        std::ptr::eq(CURRENT.get(), self)
+    }
+
+    pub(crate) fn ring(&self, task: Arc<TaskWaker>) {
+        self.woken.push(task);
+        // Pairs with the fence in `prepare_to_sleep`: one side always sees the other.
+        fence(Ordering::SeqCst);
+        if self.asleep.load(Ordering::Relaxed) && self.asleep.swap(false, Ordering::Relaxed) {
+            // This fails only when the counter is full, and then the shard wakes anyway.
+            _ = rustix::io::write(&self.event, &1u64.to_ne_bytes());
+        }
+    }
+}
+
+pub(crate) fn current() -> Arc<Doorbell> {
+    DOORBELL.with(Arc::clone)
+}
+
+/// Asks other threads to use the eventfd. Returns false if a wake has already arrived.
+pub(crate) fn prepare_to_sleep() -> bool {
+    DOORBELL.with(|doorbell| {
+        doorbell.asleep.store(true, Ordering::Relaxed);
+        fence(Ordering::SeqCst);
+        doorbell.woken.is_empty()
+    })
+}
+
+/// Marks the shard awake, and schedules the tasks that other threads have woken.
+pub(crate) fn answer() {
+    DOORBELL.with(|doorbell| {
+        doorbell.asleep.store(false, Ordering::Relaxed);
+        for _ in 0..doorbell.woken.len() {
+            doorbell.woken.pop().inspect(|task| task.deliver());
+        }
+    });
+}
+
+/// Keeps a read of the eventfd in the ring, so that a write to it ends the shard's sleep.
+pub(crate) async fn listen() {
+    let mut held = (current(), Box::new([0u8; 8]));
+    loop {
+        let fd = types::Fd(held.0.event.as_raw_fd());
+        let entry = opcode::Read::new(fd, held.1.as_mut_ptr(), 8).build();
+        // SAFETY: `held` owns the descriptor and the boxed counter.
+        held = unsafe { ring::submit(entry, held) }.await.1;
+    }
+}

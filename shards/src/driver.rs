@@ -1,0 +1,62 @@
+//! The task that turns a shard's loop: run the other tasks, enter the ring, wake whoever is due.
+//!
+//! The shard sleeps here, in its own ring, and never in glommio's: that takes one system call
+//! where glommio takes eight, one of them a barrier that interrupts every other shard.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use futures_lite::future::yield_now;
+
+use crate::{background, doorbell, ring, task, timer};
+
+/// How often tasks may wake each other before the ring gets a turn. More than one, so that a
+/// request's steps reach the kernel in one submission.
+const ROUNDS_MAX: usize = 4;
+
+pub(crate) async fn run<T: 'static>(main: impl Future<Output = T> + 'static) -> T {
+    let result = Rc::new(RefCell::new(None));
+    task::spawn(doorbell::listen());
+    task::spawn({
+        let result = Rc::clone(&result);
+        async move { _ = result.replace(Some(main.await)) }
+    });
+    let result = loop {
+        let idle = run_tasks().await;
+        match result.take() {
+            Some(result) => break result,
+            None => turn(idle),
+        }
+    };
+    while task::drop_all() {
+        yield_now().await;
+    }
+    result
+}
+
+/// Lets the woken tasks run, and returns whether that left none to run.
+async fn run_tasks() -> bool {
+    task::take_woken();
+    for _ in 0..ROUNDS_MAX {
+        // The executor's queue is first in, first out: every task woken so far is ahead of this one.
+        yield_now().await;
+        if !task::take_woken() {
+            return true;
+        }
+    }
+    false
+}
+
+fn turn(idle: bool) {
+    let may_sleep = idle && !background::is_waiting() && doorbell::prepare_to_sleep();
+    ring::enter(if may_sleep {
+        timer::next_deadline().map(|deadline| deadline.saturating_duration_since(Instant::now()))
+    } else {
+        Some(Duration::ZERO)
+    });
+    doorbell::answer();
+    let now = Instant::now();
+    timer::fire(now);
+    background::grant(now, idle && !task::take_woken());
+}

@@ -1,0 +1,150 @@
+//! TCP through the ring.
+
+mod frames;
+mod send;
+mod splice;
+
+use std::io;
+use std::net::{Shutdown, SocketAddr};
+use std::os::fd::AsRawFd;
+use std::sync::Arc;
+
+use io_uring::{opcode, types};
+use socket2::{Domain, Type};
+
+pub use frames::{Frame, FrameError, FrameLimits, FrameReader};
+pub use send::{FileRange, Piece};
+
+use crate::ring;
+
+/// Options that a listener's connections inherit. None leaves the choice to the kernel.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ListenOptions {
+    /// Connections that may wait to be accepted.
+    pub backlog: Option<u32>,
+    /// `SO_SNDBUF`.
+    pub send_buffer_bytes: Option<usize>,
+    /// `SO_RCVBUF`.
+    pub receive_buffer_bytes: Option<usize>,
+}
+
+/// A listening socket. It may be bound on any thread, and then used on a shard.
+#[derive(Debug)]
+pub struct Listener(Arc<socket2::Socket>);
+
+impl Listener {
+    /// Binds and listens. The unspecified IPv6 address takes IPv4 too.
+    pub fn bind(address: SocketAddr, options: ListenOptions) -> io::Result<Self> {
+        let socket = socket2::Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+        socket.set_reuse_address(true)?;
+        socket.set_tcp_nodelay(true)?;
+        socket.set_keepalive(true)?;
+        if address.is_ipv6() {
+            socket.set_only_v6(false)?;
+        }
+        options.send_buffer_bytes.map(|bytes| socket.set_send_buffer_size(bytes)).transpose()?;
+        options.receive_buffer_bytes.map(|bytes| socket.set_recv_buffer_size(bytes)).transpose()?;
+        socket.bind(&address.into())?;
+        socket
+            .listen(options.backlog.map_or(i32::MAX, |count| count.min(i32::MAX as u32) as i32))?;
+        Ok(Self(Arc::new(socket)))
+    }
+
+    /// The address that was bound, with the port that the kernel chose for port 0.
+    pub fn address(&self) -> io::Result<SocketAddr> {
+        self.0.local_addr()?.as_socket().ok_or_else(|| io::ErrorKind::Unsupported.into())
+    }
+
+    /// Waits for a connection.
+    pub async fn accept(&self) -> io::Result<Socket> {
+        let fd = types::Fd(self.0.as_raw_fd());
+        let entry = opcode::Accept::new(fd, std::ptr::null_mut(), std::ptr::null_mut())
+            // Non-blocking, so that a splice to a stalled reader does not hold a kernel worker.
+            .flags(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK)
+            .build();
+        // SAFETY: the listener is held.
+        let fd = unsafe { ring::submit_for_descriptor(entry, Arc::clone(&self.0)) }.await?;
+        let stream = std::net::TcpStream::from(fd);
+        let peer = stream.peer_addr()?;
+        // Traffic within the host is copied whatever we ask, and asking costs more.
+        let ip = peer.ip().to_canonical();
+        let zero_copy = !ip.is_loopback() && ip != stream.local_addr()?.ip().to_canonical();
+        Ok(Socket { stream: Arc::new(stream), peer, zero_copy })
+    }
+}
+
+/// A connection. It may move to another shard; clones share the descriptor.
+#[derive(Clone, Debug)]
+pub struct Socket {
+    stream: Arc<std::net::TcpStream>,
+    peer: SocketAddr,
+    pub(crate) zero_copy: bool,
+}
+
+impl Socket {
+    /// The other end's address.
+    pub fn peer(&self) -> SocketAddr {
+        self.peer
+    }
+
+    /// Ends the connection now, even while operations still hold its descriptor.
+    pub fn shut_down(&self) {
+        // It fails only if the connection has already ended.
+        _ = self.stream.shutdown(Shutdown::Both);
+    }
+
+    /// Waits until the other end has closed.
+    pub async fn hung_up(&self) {
+        _ = self.ready(libc::POLLRDHUP).await;
+    }
+
+    fn fd(&self) -> types::Fd {
+        types::Fd(self.stream.as_raw_fd())
+    }
+
+    async fn ready(&self, events: libc::c_short) -> io::Result<()> {
+        let entry = opcode::PollAdd::new(self.fd(), events as u32).build();
+        // SAFETY: the socket is held.
+        unsafe { ring::submit(entry, Arc::clone(&self.stream)) }.await.0.map(drop)
+    }
+
+    /// Receives a few bytes, holding no buffer while it waits. Empty means the end.
+    pub(crate) async fn receive_small(&self, len: usize) -> io::Result<Vec<u8>> {
+        loop {
+            // SAFETY: the socket is held.
+            match unsafe { ring::submit_provided(self.fd(), len, Arc::clone(&self.stream)) }.await {
+                // The reaping that brought this error has returned every buffer.
+                Err(error) if error.raw_os_error() == Some(libc::ENOBUFS) => {}
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    self.ready(libc::POLLIN).await?;
+                }
+                result => return result,
+            }
+        }
+    }
+
+    /// Receives at least one byte into the spare capacity of `buffer`.
+    pub(crate) async fn receive_into(&self, buffer: Vec<u8>) -> io::Result<Vec<u8>> {
+        let mut held = (Arc::clone(&self.stream), buffer);
+        loop {
+            let spare = held.1.spare_capacity_mut();
+            let len = spare.len().min(i32::MAX as usize) as u32;
+            let entry = opcode::Recv::new(self.fd(), spare.as_mut_ptr().cast(), len).build();
+            let count;
+            // SAFETY: the socket and the vector's allocation are held.
+            (count, held) = unsafe { ring::submit(entry, held) }.await;
+            match count {
+                Ok(0) => return Err(io::ErrorKind::UnexpectedEof.into()),
+                Ok(count) => {
+                    // SAFETY: the kernel has written that many bytes of the spare capacity.
+                    unsafe { held.1.set_len(held.1.len() + count) };
+                    return Ok(held.1);
+                }
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    self.ready(libc::POLLIN).await?;
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! Sending buffers and file ranges, in order, by the cheapest way for each.
+
+use std::io;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::future::try_join_all;
+use io_uring::opcode;
+
+use super::Socket;
+use super::splice::Pipe;
+use crate::fs::File;
+use crate::ring::{self, Gather};
+
+/// From here on a splice costs less than a read and a send.
+const SPLICE_BYTES_MIN: usize = 64 * 1024;
+/// From here on pinning pages costs less than copying them.
+const ZERO_COPY_BYTES_MIN: usize = 64 * 1024;
+/// About how much of files a connection reads ahead of its socket, and so holds when that stalls.
+const READ_AHEAD_BYTES: usize = 128 * 1024;
+
+/// A part of what a socket sends.
+#[derive(Debug)]
+pub enum Piece {
+    /// Bytes in memory.
+    Bytes(Bytes),
+    /// Bytes in a file. The socket may refer to them after the send, so they must never change.
+    File(FileRange),
+}
+
+/// A stretch of a file, which keeps the file open.
+#[derive(Clone, Debug)]
+pub struct FileRange {
+    /// The file.
+    pub file: File,
+    /// Where the stretch starts.
+    pub position: u64,
+    /// Its length.
+    pub len: usize,
+}
+
+/// Pieces that will leave in one vectored send.
+#[derive(Default)]
+struct Run {
+    pieces: Vec<Bytes>,
+    /// The ranges still to be read, each with its place in `pieces`.
+    reads: Vec<(usize, FileRange)>,
+    read_bytes: usize,
+}
+
+impl Socket {
+    /// Sends all the pieces. After an error the stream is broken, and must be closed.
+    pub async fn send(&self, pieces: Vec<Piece>) -> io::Result<()> {
+        let mut run = Run::default();
+        for piece in pieces {
+            match piece {
+                Piece::Bytes(bytes) => run.pieces.push(bytes),
+                Piece::File(range) => Box::pin(self.send_range(&mut run, range)).await?,
+            }
+        }
+        self.send_run(run, 0).await
+    }
+
+    async fn send_range(&self, run: &mut Run, mut range: FileRange) -> io::Result<()> {
+        if range.len >= SPLICE_BYTES_MIN
+            && let Some(pipe) = Pipe::take()
+        {
+            self.send_run(std::mem::take(run), libc::MSG_MORE).await?;
+            return pipe.splice(range, self).await;
+        }
+        while range.len > 0 {
+            if run.read_bytes >= READ_AHEAD_BYTES {
+                self.send_run(std::mem::take(run), libc::MSG_MORE).await?;
+            }
+            let len = range.len.min(READ_AHEAD_BYTES);
+            run.reads.push((run.pieces.len(), FileRange { len, ..range.clone() }));
+            run.pieces.push(Bytes::new());
+            run.read_bytes += len;
+            range.position += len as u64;
+            range.len -= len;
+        }
+        Ok(())
+    }
+
+    async fn send_run(&self, mut run: Run, flags: libc::c_int) -> io::Result<()> {
+        if !run.reads.is_empty() {
+            let reads = run.reads.iter().map(|(_, at)| at.file.read_at(at.position, at.len));
+            for (bytes, (place, range)) in try_join_all(reads).await?.into_iter().zip(&run.reads) {
+                if bytes.len() < range.len {
+                    return Err(io::ErrorKind::UnexpectedEof.into());
+                }
+                run.pieces[*place] = bytes;
+            }
+        }
+        self.send_gathered(run.pieces.into(), (flags | libc::MSG_NOSIGNAL) as u32).await
+    }
+
+    async fn send_gathered(&self, mut gather: Gather, flags: u32) -> io::Result<()> {
+        let mut zero_copy = self.zero_copy && gather.len_bytes() >= ZERO_COPY_BYTES_MIN;
+        while !gather.is_empty() {
+            let count;
+            if zero_copy {
+                count = self.send_zero_copy(gather.share(), flags).await;
+            } else {
+                (count, gather) = self.send_copy(gather, flags).await;
+            }
+            match count.map_err(|error| (error.raw_os_error(), error)) {
+                Ok(count) => gather.advance(count),
+                Err((Some(libc::EAGAIN), _)) => self.ready(libc::POLLOUT).await?,
+                // Pinned pages count against the memlock limit. Past it, copy.
+                Err((Some(libc::ENOMEM | libc::ENOBUFS | libc::EOPNOTSUPP), _)) if zero_copy => {
+                    zero_copy = false;
+                }
+                Err((_, error)) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    async fn send_copy(&self, mut gather: Gather, flags: u32) -> (io::Result<usize>, Gather) {
+        let (entry, header) = match gather.vectors() {
+            [only] => {
+                let len = only.iov_len.min(i32::MAX as usize) as u32;
+                let entry = opcode::Send::new(self.fd(), only.iov_base.cast(), len);
+                (entry.flags(flags as i32).build(), None)
+            }
+            vectors => {
+                let header = message_header(vectors);
+                (opcode::SendMsg::new(self.fd(), &*header).flags(flags).build(), Some(header))
+            }
+        };
+        let held = (gather, header, Arc::clone(&self.stream));
+        // SAFETY: the pieces, their vectors, the boxed header and the socket are held.
+        let (count, held) = unsafe { ring::submit(entry, held) }.await;
+        (count, held.0)
+    }
+
+    async fn send_zero_copy(&self, mut gather: Gather, flags: u32) -> io::Result<usize> {
+        let header = message_header(gather.vectors());
+        let entry = opcode::SendMsgZc::new(self.fd(), &*header).flags(flags).build();
+        // SAFETY: the pieces, their vectors, the boxed header and the socket are held.
+        unsafe { ring::submit_zero_copy(entry, (gather, header, Arc::clone(&self.stream))) }.await
+    }
+}
+
+fn message_header(vectors: &mut [libc::iovec]) -> Box<libc::msghdr> {
+    // SAFETY: all zeros is a header with no address, vectors or control data.
+    let mut header: Box<libc::msghdr> = Box::new(unsafe { std::mem::zeroed() });
+    header.msg_iov = vectors.as_mut_ptr();
+    header.msg_iovlen = vectors.len() as _;
+    header
+}

@@ -1,0 +1,142 @@
+//! The future of one ring operation.
+
+use std::io;
+use std::marker::PhantomData;
+use std::os::fd::OwnedFd;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use io_uring::{opcode, squeue, types};
+
+use super::{Outcome, Slot, provided, try_with, with};
+
+/// Submits `entry`, and gives `held` back with the result.
+///
+/// # Safety
+/// Every descriptor and address in the entry must be owned by `held`, and stay valid when `held`
+/// is moved: so on the heap.
+pub(crate) async unsafe fn submit<T: 'static>(
+    entry: squeue::Entry,
+    held: T,
+) -> (io::Result<usize>, T) {
+    // SAFETY: the caller's promise.
+    let (outcome, held) = unsafe { Op::new(entry, held, Slot::default()) }.await;
+    (outcome.count(), held)
+}
+
+/// Submits an entry whose result is a new descriptor.
+///
+/// # Safety
+/// As for [`submit`].
+pub(crate) async unsafe fn submit_for_descriptor<T: 'static>(
+    entry: squeue::Entry,
+    held: T,
+) -> io::Result<OwnedFd> {
+    let slot = Slot { returns_descriptor: true, ..Slot::default() };
+    // SAFETY: the caller's promise.
+    let (outcome, _) = unsafe { Op::new(entry, held, slot) }.await;
+    outcome.descriptor.ok_or_else(|| io::Error::from_raw_os_error(-outcome.result))
+}
+
+/// Receives up to `len` bytes, tying up no buffer until they arrive.
+///
+/// # Safety
+/// `held` must own `socket`.
+pub(crate) async unsafe fn submit_provided<T: 'static>(
+    socket: types::Fd,
+    len: usize,
+    held: T,
+) -> io::Result<Vec<u8>> {
+    let len = len.min(provided::BUFFER_BYTES) as u32;
+    let entry = opcode::Recv::new(socket, std::ptr::null_mut(), len).buf_group(provided::GROUP);
+    let entry = entry.build().flags(squeue::Flags::BUFFER_SELECT);
+    // SAFETY: the caller's promise; the buffer is the ring's own.
+    let (outcome, _) = unsafe { Op::new(entry, held, Slot::default()) }.await;
+    outcome.count().map(|_| outcome.received)
+}
+
+/// Submits a zero-copy send. The ring keeps `held` until the second completion, which comes
+/// when the network is done with the pages, long after the result.
+///
+/// # Safety
+/// As for [`submit`].
+pub(crate) async unsafe fn submit_zero_copy<T: 'static>(
+    entry: squeue::Entry,
+    held: T,
+) -> io::Result<usize> {
+    let slot = Slot { held: Some(Box::new(held)), ..Slot::default() };
+    // SAFETY: the caller's promise, with the slot as the owner.
+    unsafe { Op::new(entry, (), slot) }.await.0.count()
+}
+
+impl Outcome {
+    fn count(&self) -> io::Result<usize> {
+        usize::try_from(self.result).map_err(|_| io::Error::from_raw_os_error(-self.result))
+    }
+}
+
+/// Dropping this before it ends cancels the operation, and leaves `held` with the ring.
+struct Op<T: 'static> {
+    key: usize,
+    /// None once the future has ended.
+    held: Option<T>,
+    on_this_shard: PhantomData<*const ()>,
+}
+
+// `held` is never pinned: what the kernel points to is on the heap.
+impl<T> Unpin for Op<T> {}
+
+impl<T> Op<T> {
+    /// # Safety
+    /// `held` or the slot must own what the entry points to.
+    unsafe fn new(entry: squeue::Entry, held: T, slot: Slot) -> Self {
+        let key = with(|ring| {
+            let key = ring.slots.insert(slot);
+            // SAFETY: `poll` and `drop` release neither owner before the last completion.
+            unsafe { ring.push(&entry.user_data(key as u64)) };
+            key
+        });
+        Self { key, held: Some(held), on_this_shard: PhantomData }
+    }
+}
+
+impl<T> Future for Op<T> {
+    type Output = (Outcome, T);
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        assert!(self.held.is_some(), "an operation is not polled after its end");
+        let ended = with(|ring| {
+            let slot = &mut ring.slots[self.key];
+            let Some(outcome) = slot.outcome.take() else {
+                if !slot.waker.as_ref().is_some_and(|waker| waker.will_wake(context.waker())) {
+                    slot.waker = Some(context.waker().clone());
+                }
+                return None;
+            };
+            slot.future_gone = true;
+            Some((outcome, slot.kernel_done.then(|| ring.slots.remove(self.key))))
+        });
+        match ended.and_then(|(outcome, _slot)| Some((outcome, self.held.take()?))) {
+            Some(output) => Poll::Ready(output),
+            None => Poll::Pending,
+        }
+    }
+}
+
+impl<T> Drop for Op<T> {
+    fn drop(&mut self) {
+        let Some(held) = self.held.take() else { return };
+        // With the ring gone the kernel has let go too. What is returned drops outside the borrow.
+        try_with(|ring| {
+            let slot = &mut ring.slots[self.key];
+            slot.held = Some(Box::new((held, slot.held.take())));
+            slot.future_gone = true;
+            slot.waker = None;
+            if slot.kernel_done {
+                return Some(ring.slots.remove(self.key));
+            }
+            ring.cancel(self.key);
+            None
+        });
+    }
+}

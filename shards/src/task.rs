@@ -1,0 +1,94 @@
+//! Tasks on the glommio executor, with wakers that work from any thread.
+//!
+//! glommio's own wakers stay on their shard: a wake from elsewhere would signal a ring in which
+//! the shard does not sleep.
+
+use std::cell::{Cell, RefCell};
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Context, Poll, Wake, Waker};
+
+use slab::Slab;
+
+use crate::doorbell::{self, Doorbell};
+
+thread_local! {
+    /// glommio's waker for each live task.
+    static TASKS: RefCell<Slab<Waker>> = const { RefCell::new(Slab::new()) };
+    static WOKEN: Cell<bool> = const { Cell::new(false) };
+    static STOPPING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs `future` on this shard, beginning after the current task has yielded.
+pub fn spawn(future: impl Future<Output = ()> + 'static) {
+    let task = async move {
+        let scheduler = poll_fn(|context| Poll::Ready(context.waker().clone())).await;
+        let key = TASKS.with_borrow_mut(|tasks| tasks.insert(scheduler));
+        let home = doorbell::current();
+        let waker = Waker::from(Arc::new(TaskWaker { home, key, queued: AtomicBool::new(false) }));
+        let mut future = pin!(future);
+        poll_fn(|_| match STOPPING.get() {
+            true => Poll::Ready(()),
+            false => future.as_mut().poll(&mut Context::from_waker(&waker)),
+        })
+        .await;
+        TASKS.with_borrow_mut(|tasks| tasks.remove(key));
+    };
+    WOKEN.set(true);
+    glommio::spawn_local_into(task, glommio::TaskQueueHandle::default())
+        .expect("the default queue exists")
+        .detach();
+}
+
+/// Whether any task has been woken since the last call.
+pub(crate) fn take_woken() -> bool {
+    WOKEN.take()
+}
+
+/// Makes every task drop its future when it next runs. Returns whether any is left to do so.
+pub(crate) fn drop_all() -> bool {
+    STOPPING.set(true);
+    TASKS.with_borrow(|tasks| {
+        tasks.iter().for_each(|(_, scheduler)| scheduler.wake_by_ref());
+        take_woken() || !tasks.is_empty()
+    })
+}
+
+pub(crate) struct TaskWaker {
+    home: Arc<Doorbell>,
+    /// A stale key wakes some other task for nothing, which is harmless.
+    key: usize,
+    /// Set while in the doorbell's queue, which bounds that queue by the number of tasks.
+    queued: AtomicBool,
+}
+
+impl TaskWaker {
+    /// Delivers a wake that came through the doorbell.
+    pub(crate) fn deliver(&self) {
+        // A swap, so that this thread sees the writes of a waker that found the flag still set.
+        self.queued.swap(false, Ordering::AcqRel);
+        self.schedule();
+    }
+
+    fn schedule(&self) {
+        WOKEN.set(true);
+        // Wakers can fire while the thread's locals are being torn down.
+        _ = TASKS.try_with(|tasks| tasks.borrow().get(self.key).map(Waker::wake_by_ref));
+    }
+}
+
+impl Wake for TaskWaker {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        if self.home.is_current() {
+            self.schedule();
+        } else if !self.queued.swap(true, Ordering::AcqRel) {
+            self.home.ring(Arc::clone(self));
+        }
+    }
+}
