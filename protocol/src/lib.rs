@@ -2,6 +2,7 @@
 
 mod codes;
 mod ids;
+pub mod records;
 
 
 pub use codes::{ApiKey, ErrorCode};
