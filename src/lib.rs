@@ -1,1 +1,2 @@
 //! The broker.
+mod host;

@@ -7,10 +7,11 @@ use rustix::thread::{CpuSet, sched_getaffinity};
 
 const KERNEL_MIN: (u32, u32) = (6, 1);
 
-const OPCODES: [(u8, &str); 17] = [
+const OPCODES: [(u8, &str); 18] = [
     (opcode::Accept::CODE, "ACCEPT"),
     (opcode::AsyncCancel::CODE, "ASYNC_CANCEL"),
     (opcode::Close::CODE, "CLOSE"),
+    (opcode::Connect::CODE, "CONNECT"),
     (opcode::Fsync::CODE, "FSYNC"),
     (opcode::MkDirAt::CODE, "MKDIRAT"),
     (opcode::Nop::CODE, "NOP"),

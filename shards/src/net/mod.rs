@@ -1,5 +1,6 @@
 //! TCP through the ring.
 
+mod connect;
 mod frames;
 mod send;
 mod splice;

@@ -21,18 +21,18 @@ const READ_AHEAD_BYTES: usize = 128 * 1024;
 
 /// A part of what a socket sends.
 #[derive(Debug)]
-pub enum Piece {
+pub enum Piece<F = File> {
     /// Bytes in memory.
     Bytes(Bytes),
     /// Bytes in a file. The socket may refer to them after the send, so they must never change.
-    File(FileRange),
+    File(FileRange<F>),
 }
 
 /// A stretch of a file, which keeps the file open.
 #[derive(Clone, Debug)]
-pub struct FileRange {
+pub struct FileRange<F = File> {
     /// The file.
-    pub file: File,
+    pub file: F,
     /// Where the stretch starts.
     pub position: u64,
     /// Its length.
