@@ -1,2 +1,3 @@
 //! The broker.
 mod host;
+mod stored;
