@@ -33,7 +33,7 @@ pub enum Progress {
 enum Stage {
     /// Checking the producer's CRC.
     Verify(Summing),
-    Read(Reading),
+    Read(Box<Reading>),
     /// Computing the CRC of a batch that has changed.
     Seal(Summing),
 }
@@ -75,7 +75,7 @@ impl Admission {
             && let Some(crc) = summing.step(&batch.records)
         {
             check_header(&batch.header, crc)?;
-            *stage = Stage::Read(Reading::new(batch, rules, *now_ms)?);
+            *stage = Stage::Read(Box::new(Reading::new(batch, rules, *now_ms)?));
         }
         if let Stage::Read(reading) = stage
             && reading.step(rules)?
