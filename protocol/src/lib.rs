@@ -1,15 +1,23 @@
 //! Kafka's wire format: messages, record batches and error codes. This crate does no I/O.
 
 mod codes;
+mod frame;
 mod ids;
+pub mod messages;
 pub mod records;
-
+#[cfg(test)]
+mod tests;
+mod wire;
 
 pub use codes::{ApiKey, ErrorCode};
+pub use frame::{
+    Request, RequestHeader, decode_request, decode_response, encode_request, encode_response,
+};
 pub use ids::{
     BrokerEpoch, BrokerId, LeaderEpoch, Offset, ParseUuidError, PartitionIndex, ProducerEpoch,
     ProducerId, TopicId, Uuid,
 };
+pub use wire::{DecodeError, Inflexible, Output, Reader, Records, Wire, Writer, decode, encode};
 
 /// A string in a message. It owns its text, so keeping a name never keeps a request's buffer.
 pub type Str = smol_str::SmolStr;
