@@ -1,0 +1,5 @@
+//! The codec as other crates use it.
+
+mod declarations;
+mod frames;
+mod guards;
