@@ -1,0 +1,23 @@
+//! What the integration tests share: real brokers, a connection to them, and waits with deadlines.
+//!
+//! Whatever goes wrong here panics, which fails the test and prints the logs of its processes.
+
+mod address;
+mod broker;
+mod client;
+mod command;
+mod kafka;
+mod process;
+mod wait;
+
+pub use address::free_address;
+pub use broker::Broker;
+pub use client::Client;
+pub use command::{Finished, Run};
+pub use kafka::Kafka;
+pub use process::Process;
+pub use rustix::process::Signal;
+pub use wait::{PATIENCE, eventually, eventually_some};
+
+/// Kafka's settings, as names and values.
+pub type Settings<'a> = &'a [(&'a str, &'a str)];
