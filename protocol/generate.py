@@ -74,7 +74,9 @@ NEWTYPES = [
     ("uuid", r"TopicId", "TopicId"),
 ]
 ENTITY_TYPES = {"brokerId": "BrokerId", "producerId": "ProducerId"}
-CRATE_TYPES = {"Inflexible", "Records", "Str", "Uuid"} | {name for _, _, name in NEWTYPES}
+CRATE_TYPES = {"Inflexible", "Records", "Str", "Uuid"} | {
+    name for _, _, name in NEWTYPES
+}
 LIMITS = {2**31 - 1: "i32::MAX", -(2**31): "i32::MIN", 2**63 - 1: "i64::MAX"}
 KEYWORDS = {"match", "type"}
 
@@ -101,8 +103,13 @@ class Struct:
                 yield from field.struct.walk()
 
     def prefixed(self, prefix: str, names: set[str]) -> "Struct":
-        fields = (replace(f, struct=f.struct and f.struct.prefixed(prefix, names)) for f in self.fields)
-        return Struct(prefix + self.name if self.name in names else self.name, tuple(fields))
+        fields = (
+            replace(f, struct=f.struct and f.struct.prefixed(prefix, names))
+            for f in self.fields
+        )
+        return Struct(
+            prefix + self.name if self.name in names else self.name, tuple(fields)
+        )
 
     def declaration(self) -> str:
         lines = [f"    pub struct {self.name} {{"]
@@ -120,7 +127,9 @@ def parse_versions(text: str, within: range = range(VERSION_MAX + 1)) -> range:
     if text == "none":
         return range(0)
     first, _, last = text.replace("+", f"-{VERSION_MAX}").partition("-")
-    return range(max(int(first), within.start), min(int(last or first) + 1, within.stop))
+    return range(
+        max(int(first), within.start), min(int(last or first) + 1, within.stop)
+    )
 
 
 def versions_pattern(versions: range, within: range) -> str:
@@ -133,7 +142,9 @@ def element_type(struct_name: str, field: Json) -> str:
     if field.get("entityType") in ENTITY_TYPES:
         return ENTITY_TYPES[field["entityType"]]
     for schema_type, pattern, newtype in NEWTYPES:
-        if field["type"] == schema_type and re.search(f"({pattern})$", f"{struct_name}.{field['name']}"):
+        if field["type"] == schema_type and re.search(
+            f"({pattern})$", f"{struct_name}.{field['name']}"
+        ):
             return newtype
     return PRIMITIVES.get(field["type"].removeprefix("[]"), "{}")
 
@@ -144,7 +155,11 @@ def default_value(field: Json, element: str, nullable: bool) -> str | None:
     if text == "null" or element == "Records":
         return None
     if element == "Str" and text:
-        return f"Some({json.dumps(text)}.into())" if nullable else f"{json.dumps(text)}.into()"
+        return (
+            f"Some({json.dumps(text)}.into())"
+            if nullable
+            else f"{json.dumps(text)}.into()"
+        )
     if nullable:
         return "Some(Default::default())"
     if text.lower() in ("", "0", "false"):
@@ -157,7 +172,11 @@ def default_value(field: Json, element: str, nullable: bool) -> str | None:
     literal = LIMITS.get(number, str(number))
     if element not in CRATE_TYPES:
         return literal
-    return f"{element}::NONE" if number == -1 and element != "ErrorCode" else f"{element}({literal})"
+    return (
+        f"{element}::NONE"
+        if number == -1 and element != "ErrorCode"
+        else f"{element}({literal})"
+    )
 
 
 def parse_field(schema: Json, struct_name: str, field: Json, within: range) -> Field:
@@ -170,7 +189,10 @@ def parse_field(schema: Json, struct_name: str, field: Json, within: range) -> F
         rust_type = f"Option<{rust_type}>"
     default = default_value(field, element, bool(nullable))
     if field.get("flexibleVersions") == "none":
-        rust_type, default = f"Inflexible<{rust_type}>", default and f"Inflexible({default})"
+        rust_type, default = (
+            f"Inflexible<{rust_type}>",
+            default and f"Inflexible({default})",
+        )
 
     annotations = ""
     if versions != within:
@@ -190,9 +212,13 @@ def parse_field(schema: Json, struct_name: str, field: Json, within: range) -> F
         else:
             # Other fields share this struct, perhaps in other versions.
             (shared,) = (s for s in schema["commonStructs"] if s["name"] == name)
-            struct = parse_struct(schema, name, shared["fields"], parse_versions(schema["validVersions"]))
+            struct = parse_struct(
+                schema, name, shared["fields"], parse_versions(schema["validVersions"])
+            )
     name = snake_case(field["name"])
-    return Field(f"r#{name}" if name in KEYWORDS else name, rust_type, annotations, struct)
+    return Field(
+        f"r#{name}" if name in KEYWORDS else name, rust_type, annotations, struct
+    )
 
 
 def parse_struct(schema: Json, name: str, fields: list[Json], within: range) -> Struct:
@@ -200,7 +226,9 @@ def parse_struct(schema: Json, name: str, fields: list[Json], within: range) -> 
     tags = [int(field["tag"]) for field in fields if "tag" in field]
     if tags != sorted(tags):
         sys.exit(f"{schema['name']}: message! needs the tags of {name} in rising order")
-    return Struct(name, tuple(parse_field(schema, name, field, within) for field in fields))
+    return Struct(
+        name, tuple(parse_field(schema, name, field, within) for field in fields)
+    )
 
 
 def stable_versions(schema: Json) -> range:
@@ -212,16 +240,26 @@ def stable_versions(schema: Json) -> range:
 
 
 def version_constants(schema: Json, visibility: str) -> str:
-    versions, flexible = stable_versions(schema), parse_versions(schema["flexibleVersions"])
+    versions, flexible = (
+        stable_versions(schema),
+        parse_versions(schema["flexibleVersions"]),
+    )
     return (
         f"{visibility} const VERSIONS: RangeInclusive<i16> = {versions[0]}..={versions[-1]};\n"
         f"{visibility} const FLEXIBLE_FROM: i16 = {flexible[0] if flexible else 'i16::MAX'};\n"
     )
 
 
-def module(subject: str, implementation: str, imports: set[str], roots: list[Struct]) -> str:
+def module(
+    subject: str, implementation: str, imports: set[str], roots: list[Struct]
+) -> str:
     structs = dict.fromkeys(struct for root in roots for struct in root.walk())
-    types = {word for s in structs for field in s.fields for word in re.findall(r"\w+", field.type)}
+    types = {
+        word
+        for s in structs
+        for field in s.fields
+        for word in re.findall(r"\w+", field.type)
+    }
     declarations = "\n\n".join(struct.declaration() for struct in structs)
     return (
         f"//! {subject}. {NOTICE}\n\n"
@@ -235,9 +273,16 @@ def module(subject: str, implementation: str, imports: set[str], roots: list[Str
 
 def api_module(api: str, request: Json, response: Json) -> str:
     versions = stable_versions(request)
-    asked, answer = (parse_struct(s, s["name"], s["fields"], versions) for s in (request, response))
+    asked, answer = (
+        parse_struct(s, s["name"], s["fields"], versions) for s in (request, response)
+    )
     # The two sides share a struct if they agree on it. Otherwise each names its own for itself.
-    clashes = {a.name for a in asked.walk() for b in answer.walk() if a.name == b.name and a != b}
+    clashes = {
+        a.name
+        for a in asked.walk()
+        for b in answer.walk()
+        if a.name == b.name and a != b
+    }
     implementation = (
         f"impl Request for {asked.name} {{\n"
         f"const KEY: ApiKey = ApiKey({request['apiKey']});\n"
@@ -249,7 +294,9 @@ def api_module(api: str, request: Json, response: Json) -> str:
 
 
 def data_module(schema: Json) -> str:
-    root = parse_struct(schema, schema["name"], schema["fields"], stable_versions(schema))
+    root = parse_struct(
+        schema, schema["name"], schema["fields"], stable_versions(schema)
+    )
     implementation = f"impl {root.name} {{\n{version_constants(schema, 'pub')}}}"
     return module(f"The {root.name} format", implementation, set(), [root])
 
@@ -270,14 +317,18 @@ def read_schemas() -> dict[str, Json]:
     (path,) = jars.glob("kafka-clients-*[0-9].jar")
     with zipfile.ZipFile(path) as jar:
         return {
-            Path(entry).stem: json.loads(re.sub(r"(?m)^\s*//.*$", "", jar.read(entry).decode()))
+            Path(entry).stem: json.loads(
+                re.sub(r"(?m)^\s*//.*$", "", jar.read(entry).decode())
+            )
             for entry in jar.namelist()
             if re.fullmatch(r"common/message/\w+\.json", entry)
         }
 
 
 def rustfmt(source: str) -> str:
-    return subprocess.check_output(["rustfmt", "--edition", "2024"], input=source, text=True, cwd=CRATE)
+    return subprocess.check_output(
+        ["rustfmt", "--edition", "2024"], input=source, text=True, cwd=CRATE
+    )
 
 
 def generate(names: list[str], schemas: dict[str, Json]) -> dict[str, str]:
@@ -285,7 +336,9 @@ def generate(names: list[str], schemas: dict[str, Json]) -> dict[str, str]:
     sources = {"mod": index_module(names, apis)}
     for name in names:
         if name in apis:
-            source = api_module(name, schemas[f"{name}Request"], schemas[f"{name}Response"])
+            source = api_module(
+                name, schemas[f"{name}Request"], schemas[f"{name}Response"]
+            )
         elif name in schemas:
             source = data_module(schemas[name])
         else:
@@ -296,12 +349,20 @@ def generate(names: list[str], schemas: dict[str, Json]) -> dict[str, str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--check", action="store_true", help="write nothing; fail if a file is out of date")
+    parser.add_argument(
+        "--check",
+        action="store_true",
+        help="write nothing; fail if a file is out of date",
+    )
     check = parser.parse_args().check
 
     wanted = generate(sorted(APIS), read_schemas())
     found = {path.name: path.read_text() for path in MESSAGES.glob("*.rs")}
-    stale = sorted(name for name in wanted.keys() | found.keys() if wanted.get(name) != found.get(name))
+    stale = sorted(
+        name
+        for name in wanted.keys() | found.keys()
+        if wanted.get(name) != found.get(name)
+    )
     if check and stale:
         sys.exit(f"out of date in {MESSAGES}: {', '.join(stale)}; run generate.py")
     for name in stale:
