@@ -1,3 +1,6 @@
 //! The broker.
+mod config;
 mod host;
+#[cfg(test)]
+mod sim;
 mod stored;

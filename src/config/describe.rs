@@ -1,0 +1,195 @@
+//! Settings as DescribeConfigs and CreateTopics report them: each value with its sources.
+
+use protocol::Str;
+
+use super::layers::{Layers, Overrides};
+use super::setting::Setting;
+use super::table::{self, BROKER, CLIENT_METRICS, GROUP, TOPIC};
+use super::value::{Kind, Value};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Entry {
+    pub name: Str,
+    pub value: Option<Str>,
+    pub source: Source,
+    /// Every value that the setting has, strongest first.
+    pub synonyms: Vec<Synonym>,
+    /// `None` for a name that the table lacks.
+    pub kind: Option<Kind>,
+    pub read_only: bool,
+    pub sensitive: bool,
+    pub documentation: Option<Str>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Synonym {
+    pub name: Str,
+    pub value: Option<Str>,
+    pub source: Source,
+}
+
+/// Where a value comes from, numbered as on the wire.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Source {
+    Topic = 1,
+    Broker = 2,
+    Cluster = 3,
+    Static = 4,
+    Default = 5,
+    Logger = 6,
+}
+
+impl Layers<'_> {
+    pub fn describe_topic(&self, overrides: &Overrides) -> Vec<Entry> {
+        let entries = topic_settings(overrides).map(|setting| {
+            let value = print(&self.resolve(setting, overrides).value);
+            let own = overrides.contains_key(setting.name).then(|| Synonym {
+                name: Str::new_static(setting.name),
+                value: value.clone(),
+                source: Source::Topic,
+            });
+            Entry::new(setting, value, own.into_iter().chain(self.inherited(setting)).collect())
+        });
+        entries.collect()
+    }
+
+    /// For CreateTopics, which echoes values as they were written, and has no synonyms.
+    pub fn describe_new_topic(&self, overrides: &Overrides) -> Vec<Entry> {
+        let entries = topic_settings(overrides).map(|setting| {
+            let resolved = self.resolve(setting, overrides);
+            let value = resolved.text.map(Str::from).or_else(|| print(&resolved.value));
+            Entry { source: resolved.source, ..Entry::new(setting, value, Vec::new()) }
+        });
+        entries.collect()
+    }
+
+    pub fn describe_broker(&self) -> Vec<Entry> {
+        let known = BROKER.iter().filter_map(|setting| {
+            let name = [setting.name];
+            let given = self.given(&name).find_map(|(_, text, _)| setting.parse(text).ok());
+            let value = given.or_else(|| setting.listed.then(|| setting.default_value()))?;
+            let entry = Entry::new(setting, print(&value), self.synonyms(setting));
+            Some(Entry { read_only: !setting.dynamic, ..entry })
+        });
+        let only_in_cluster = self.cluster.keys().filter(|name| !self.broker.contains_key(*name));
+        let names = self.broker.keys().chain(only_in_cluster);
+        let unknown = names.filter(|name| BROKER.get(name).is_none()).map(|name| {
+            let layers = [(self.broker, Source::Broker), (self.cluster, Source::Cluster)];
+            let holders = layers.into_iter().filter(|(layer, _)| layer.contains_key(name));
+            Entry::unknown(name, holders.map(|(_, source)| source))
+        });
+        known.chain(unknown).collect()
+    }
+
+    /// The defaults that were set for every broker.
+    pub fn describe_cluster(&self) -> Vec<Entry> {
+        let entries = self.cluster.iter().map(|(name, text)| match BROKER.get(name) {
+            Some(setting) => {
+                let value = Some(text.clone());
+                let own = Synonym { name: name.clone(), value, source: Source::Cluster };
+                Entry::new(setting, own.value.clone(), vec![own])
+            }
+            None => Entry::unknown(name, [Source::Cluster]),
+        });
+        entries.collect()
+    }
+
+    /// The same for every group, since none can have settings of its own.
+    pub fn describe_group(&self) -> Vec<Entry> {
+        let entries = GROUP.iter().map(|setting| {
+            let value = print(&self.resolve(setting, &Overrides::new()).value);
+            let mut synonyms = self.inherited(setting);
+            if synonyms.is_empty() {
+                synonyms.extend(default_synonym(setting));
+            }
+            Entry::new(setting, value, synonyms)
+        });
+        entries.collect()
+    }
+
+    /// The same for every subscription, since none can be made.
+    pub fn describe_client_metrics(&self) -> Vec<Entry> {
+        let entry = |setting| Entry::new(setting, print(&setting.default_value()), Vec::new());
+        CLIENT_METRICS.iter().map(entry).collect()
+    }
+
+    /// There is one level for the whole broker.
+    pub fn describe_loggers(&self) -> Vec<Entry> {
+        vec![Entry {
+            name: Str::new_static("root"),
+            value: Some(Str::new_static(self.settings.log_level.as_str())),
+            source: Source::Logger,
+            synonyms: Vec::new(),
+            kind: None,
+            read_only: false,
+            sensitive: false,
+            documentation: None,
+        }]
+    }
+
+    fn inherited(&self, setting: &Setting) -> Vec<Synonym> {
+        setting.inherits.first().map_or_else(Vec::new, |&name| self.synonyms(&BROKER[name]))
+    }
+
+    /// Kafka starts the list at the setting's own name. So with only `log.retention.hours` set,
+    /// `log.retention.ms` has no synonyms, and `retention.ms` passes for a default.
+    fn synonyms(&self, setting: &'static Setting) -> Vec<Synonym> {
+        let names = table::topic_heir(setting.name)
+            .map_or(std::slice::from_ref(&setting.name), |heir| heir.inherits);
+        let given = self.given(names).map(|(giver, text, source)| Synonym {
+            name: Str::new_static(giver.name),
+            value: Some(text.into()),
+            source,
+        });
+        let defaults = names.iter().filter_map(|&name| default_synonym(&BROKER[name]));
+        given.chain(defaults).skip_while(|synonym| synonym.name != setting.name).collect()
+    }
+}
+
+impl Entry {
+    fn new(setting: &Setting, value: Option<Str>, mut synonyms: Vec<Synonym>) -> Self {
+        let sensitive = setting.kind == Kind::Password;
+        if sensitive {
+            synonyms.iter_mut().for_each(|synonym| synonym.value = None);
+        }
+        Self {
+            name: Str::new_static(setting.name),
+            value: value.filter(|_| !sensitive),
+            source: synonyms.first().map_or(Source::Default, |synonym| synonym.source),
+            synonyms,
+            kind: Some(setting.kind),
+            read_only: false,
+            sensitive,
+            documentation: Some(setting.documentation()),
+        }
+    }
+
+    /// Nothing says that its value is not a secret, so it is treated as one.
+    fn unknown(name: &Str, sources: impl IntoIterator<Item = Source>) -> Self {
+        let synonym = |source| Synonym { name: name.clone(), value: None, source };
+        let synonyms: Vec<_> = sources.into_iter().map(synonym).collect();
+        Self {
+            name: name.clone(),
+            value: None,
+            source: synonyms.first().map_or(Source::Default, |synonym| synonym.source),
+            synonyms,
+            kind: None,
+            read_only: true,
+            sensitive: true,
+            documentation: None,
+        }
+    }
+}
+
+fn topic_settings(overrides: &Overrides) -> impl Iterator<Item = &'static Setting> {
+    TOPIC.iter().filter(|setting| setting.listed || overrides.contains_key(setting.name))
+}
+
+fn default_synonym(setting: &Setting) -> Option<Synonym> {
+    let value = Some(Str::new_static(setting.default?));
+    Some(Synonym { name: Str::new_static(setting.name), value, source: Source::Default })
+}
+
+fn print(value: &Value) -> Option<Str> {
+    (*value != Value::Null).then(|| value.to_string().into())
+}

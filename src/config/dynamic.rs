@@ -1,0 +1,74 @@
+//! Which values a topic, a broker or the cluster may be given while the broker runs.
+
+use super::layers::Overrides;
+use super::setting::{Effect, Setting};
+use super::table::{self, BROKER, TOPIC, Table};
+use super::value::{Kind, TEXT_BYTES_MAX, Value, quoted};
+
+/// Whose settings are changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Scope {
+    Topic,
+    /// One broker, or the defaults of all.
+    Broker,
+}
+
+impl Scope {
+    /// Says why `name` cannot be set to `text`, if it cannot.
+    pub fn check(self, name: &str, text: &str) -> Result<(), String> {
+        let setting = match self {
+            Self::Topic => TOPIC.get(name).ok_or_else(|| {
+                let (nearest, _) = TOPIC.nearest(name);
+                format!("Unknown topic config name: {}. The nearest is {nearest}.", quoted(name))
+            })?,
+            Self::Broker => match BROKER.get(name) {
+                Some(setting) => changeable(setting)?,
+                None => return check_unknown(name, text),
+            },
+        };
+        setting.admit(text).map_err(|problem| format!("{name}: {problem}."))
+    }
+
+    /// The default of `name`, if it is a list.
+    pub fn list_default(self, name: &str) -> Option<&'static str> {
+        let table: &'static Table = if self == Self::Topic { &TOPIC } else { &BROKER };
+        let setting = table.get(name).filter(|setting| setting.kind == Kind::List)?;
+        Some(setting.default.unwrap_or_default())
+    }
+}
+
+/// Checks the whole of a topic's overrides: each one, and that they agree.
+pub(crate) fn check_topic_overrides(overrides: &Overrides) -> Result<(), String> {
+    overrides.iter().try_for_each(|(name, text)| Scope::Topic.check(name, text))?;
+    let lag = |name| TOPIC[name].parse(overrides.get(name)?).ok();
+    match (lag("min.compaction.lag.ms"), lag("max.compaction.lag.ms")) {
+        (Some(Value::Integer(min)), Some(Value::Integer(max))) if min > max => {
+            Err(format!("min.compaction.lag.ms ({min}) is above max.compaction.lag.ms ({max})."))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn changeable(setting: &Setting) -> Result<&Setting, String> {
+    let Setting { name, help, .. } = setting;
+    let needs_restart = match setting.effect {
+        Effect::Dormant => return Err(format!("{name} cannot be used: {help}.")),
+        Effect::Honoured => !setting.dynamic || table::topic_heir(name).is_none(),
+        Effect::Ignored | Effect::Refused => !setting.dynamic,
+    };
+    if needs_restart {
+        return Err(format!("Cannot update {name} dynamically: it is read only at start."));
+    }
+    Ok(setting)
+}
+
+/// Kafka stores any other name, for plugins to read, and tools that copy settings rely on that.
+fn check_unknown(name: &str, text: &str) -> Result<(), String> {
+    if name.starts_with(table::LISTENER_PREFIX) {
+        return Err(format!("Cannot update {} dynamically: listeners are fixed.", quoted(name)));
+    }
+    if name.len() > 255 || text.len() > TEXT_BYTES_MAX {
+        return Err(format!("The name or the value of {} is too long.", quoted(name)));
+    }
+    Ok(())
+}

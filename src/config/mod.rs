@@ -1,0 +1,25 @@
+//! Settings. Parsing, DescribeConfigs and the reference page all come from one [`table`].
+
+mod describe;
+mod dynamic;
+mod layers;
+mod listeners;
+mod properties;
+mod quorum;
+#[cfg(test)]
+mod reference;
+mod setting;
+mod settings;
+mod sources;
+mod table;
+#[cfg(test)]
+mod tests;
+mod value;
+
+pub(crate) use describe::{Entry, Source};
+pub(crate) use dynamic::{Scope, check_topic_overrides};
+pub(crate) use layers::{Layers, Overrides, TopicConfig};
+pub(crate) use listeners::Listener;
+pub(crate) use settings::Settings;
+pub(crate) use sources::{ConfigError, Notice};
+pub(crate) use value::quoted;

@@ -1,0 +1,143 @@
+//! The broker settings that take effect.
+
+use super::{CLEANUP_POLICIES, COMPRESSION_TYPES, HOUR_MS, INT_MAX, LONG_MAX, TIMESTAMP_TYPES};
+use crate::config::setting::Effect::Honoured;
+use crate::config::setting::{Section, boolean, int, list, long, string};
+use crate::config::value::Check::{MinusOneOrBetween, NotEmpty, NotZero, OneOfAnyCase};
+
+pub(super) const SECTIONS: &[Section] = &[
+    Section { title: "The node", effect: Honoured, help: "", rows: &[
+        int("node.id").at_least(0)
+            .help("This node's id. Without it or `broker.id`, the id is 1."),
+        int("broker.id").or("-1").at_least(-1)
+            .help("The older name of `node.id`. If both are set, they must agree."),
+        string("cluster.id").unlisted()
+            .help("The id that a new cluster takes, and that existing data must have. Without it, a new cluster makes one up."),
+        string("broker.rack")
+            .help("The rack that clients are told this broker is in."),
+        list("process.roles").one_of(&["broker", "controller"])
+            .help("Must be `broker,controller`, which is also what leaving it out means."),
+        list("controller.quorum.voters").or("")
+            .help("The metadata quorum, as `id@host:port`. It may name only this node."),
+        list("controller.quorum.bootstrap.servers").or("")
+            .help("Where the metadata quorum is found, as `host:port`. It may name only this node's controller listener."),
+        list("controller.listener.names")
+            .help("The listeners that are the controller's. They are checked but not opened, since no other node connects."),
+    ]},
+    Section { title: "Shards", effect: Honoured, help: "", rows: &[
+        list("shard.cores").unlisted()
+            .help("The CPUs that each run a shard, such as `0-3,8`. Without it, every CPU that the process may use."),
+        long("shard.memory.bytes").or("268435456").at_least(4_194_304).unlisted()
+            .help("Each shard's budget for requests, the tails of logs and replies."),
+        string("shard.log.level").or("info").check(OneOfAnyCase(&["error", "warn", "info", "debug", "trace"])).unlisted()
+            .help("The least severe messages that the broker logs."),
+    ]},
+    Section { title: "Listeners and connections", effect: Honoured, help: "", rows: &[
+        list("listeners").or("PLAINTEXT://:9092").check(NotEmpty).dynamic()
+            .help("Where to listen, as `NAME://host:port`. An empty host is every interface, and port 0 is any free port."),
+        list("advertised.listeners")
+            .help("The address that each listener's clients are told to use. Without one, the listener's own, or the machine's host name if it listens on every interface."),
+        string("listener.security.protocol.map").or("SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT").dynamic()
+            .help("Each listener's protocol, as `NAME:PROTOCOL`. Every listener in use must map to `PLAINTEXT`."),
+        string("host.name").unlisted()
+            .help("Kafka 2's host to listen on, used if `listeners` is not set."),
+        int("port").between(0, 65_535).unlisted()
+            .help("Kafka 2's port to listen on, used if `listeners` is not set."),
+        string("advertised.host.name").unlisted()
+            .help("Kafka 2's host for clients, used if `advertised.listeners` is not set."),
+        int("advertised.port").between(0, 65_535).unlisted()
+            .help("Kafka 2's port for clients, used if `advertised.listeners` is not set."),
+        long("connections.max.idle.ms").or("600000")
+            .help("Close a connection that has been idle for this long; negative for never."),
+        int("max.connections").or(INT_MAX).at_least(0).dynamic()
+            .help("The most client connections that are open at once."),
+        int("socket.listen.backlog.size").or("50").at_least(1)
+            .help("How many connections may wait to be accepted. It applies only if set."),
+        int("socket.receive.buffer.bytes").or("102400").check(MinusOneOrBetween(1, i32::MAX as i64))
+            .help("Each socket's receive buffer. Unless it is set, or at -1, the kernel tunes the size."),
+        int("socket.send.buffer.bytes").or("102400").check(MinusOneOrBetween(1, i32::MAX as i64))
+            .help("Each socket's send buffer. Unless it is set, or at -1, the kernel tunes the size."),
+    ]},
+    Section { title: "Requests", effect: Honoured, help: "", rows: &[
+        int("socket.request.max.bytes").or("104857600").at_least(1)
+            .help("The largest request. A larger one closes its connection."),
+        int("fetch.max.bytes").or("57671680").at_least(1024)
+            .help("The most record bytes in the answer to a fetch, except that the first batch is always whole."),
+        int("max.incremental.fetch.session.cache.slots").or("1000").at_least(0)
+            .help("The most fetch sessions that are kept."),
+        int("max.request.partition.size.limit").or("2000").at_least(1)
+            .help("The most partitions in one answer to DescribeTopicPartitions."),
+        int("producer.id.expiration.ms").or("86400000").at_least(1).dynamic()
+            .help("How long a partition remembers an idempotent producer that has stopped writing."),
+        boolean("auto.create.topics.enable").or("true")
+            .help("Whether asking for a missing topic's metadata creates it, if the client allows that too."),
+        boolean("delete.topic.enable").or("true")
+            .help("Whether topics can be deleted."),
+        int("num.partitions").or("1").at_least(1)
+            .help("The partitions of a new topic that does not choose a count."),
+        int("default.replication.factor").or("1").between(1, 32_767)
+            .help("The replicas of a new topic that does not choose a count. Creation fails if there are fewer brokers."),
+    ]},
+    Section { title: "Storage", effect: Honoured, help: "", rows: &[
+        list("log.dirs").check(NotEmpty)
+            .help("The directories that hold the partitions."),
+        list("log.dir").or("/tmp/kafka-logs").check(NotEmpty)
+            .help("Used if `log.dirs` is not set."),
+        string("metadata.log.dir")
+            .help("The directory that holds the metadata log. Without it, the first of `log.dirs`."),
+        long("log.retention.check.interval.ms").or("300000").at_least(1)
+            .help("How often retention looks for segments to delete."),
+        int("log.flush.offset.checkpoint.interval.ms").or("60000").at_least(0)
+            .help("How often the broker records how much of each log is synced. After a crash, it checks only the rest."),
+    ]},
+    Section { title: "Defaults for topics", effect: Honoured, help: "", rows: &[
+        list("log.cleanup.policy").or("delete").one_of(CLEANUP_POLICIES).dynamic()
+            .help("The default of `cleanup.policy`."),
+        string("compression.type").or("producer").one_of(COMPRESSION_TYPES).dynamic()
+            .help("The default of `compression.type`."),
+        int("compression.gzip.level").or("-1").check(MinusOneOrBetween(1, 9)).dynamic()
+            .help("The default of `compression.gzip.level`."),
+        int("compression.zstd.level").or("3").between(-131_072, 22).dynamic()
+            .help("The default of `compression.zstd.level`."),
+        long("log.flush.interval.messages").or(LONG_MAX).at_least(1).dynamic()
+            .help("The default of `flush.messages`."),
+        long("log.flush.interval.ms").at_least(0).dynamic()
+            .help("The default of `flush.ms`."),
+        long("log.flush.scheduler.interval.ms").or(LONG_MAX).at_least(0)
+            .help("The default of `flush.ms`, unless `log.flush.interval.ms` is set."),
+        int("log.index.interval.bytes").or("4096").at_least(0).dynamic()
+            .help("The default of `index.interval.bytes`."),
+        int("max.decompressed.message.bytes").or("2147483639").between(1, 2_147_483_639).dynamic()
+            .help("The default of `max.decompressed.message.bytes`."),
+        int("message.max.bytes").or("1048588").at_least(0).dynamic()
+            .help("The default of `max.message.bytes`."),
+        long("log.message.timestamp.after.max.ms").or("3600000").at_least(0).dynamic()
+            .help("The default of `message.timestamp.after.max.ms`."),
+        long("log.message.timestamp.before.max.ms").or(LONG_MAX).at_least(0).dynamic()
+            .help("The default of `message.timestamp.before.max.ms`."),
+        string("log.message.timestamp.type").or("CreateTime").one_of(TIMESTAMP_TYPES).dynamic()
+            .help("The default of `message.timestamp.type`."),
+        int("min.insync.replicas").or("1").at_least(1).dynamic()
+            .help("The default of `min.insync.replicas`."),
+        long("log.retention.bytes").or("-1").dynamic()
+            .help("The default of `retention.bytes`."),
+        long("log.retention.ms").check(NotZero).dynamic()
+            .help("The default of `retention.ms`."),
+        int("log.retention.minutes").check(NotZero).scale(60_000)
+            .help("The default of `retention.ms` in minutes, unless `log.retention.ms` is set."),
+        int("log.retention.hours").or("168").check(NotZero).scale(HOUR_MS)
+            .help("The default of `retention.ms` in hours, unless `log.retention.ms` or `log.retention.minutes` is set."),
+        int("log.segment.bytes").or("1073741824").at_least(1_048_576).dynamic()
+            .help("The default of `segment.bytes`."),
+        int("log.index.size.max.bytes").or("10485760").at_least(4).dynamic()
+            .help("The default of `segment.index.bytes`."),
+        long("log.roll.jitter.ms").at_least(0).dynamic()
+            .help("The default of `segment.jitter.ms`."),
+        int("log.roll.jitter.hours").or("0").at_least(0).scale(HOUR_MS)
+            .help("The default of `segment.jitter.ms` in hours, unless `log.roll.jitter.ms` is set."),
+        long("log.roll.ms").at_least(1).dynamic()
+            .help("The default of `segment.ms`."),
+        int("log.roll.hours").or("168").at_least(1).scale(HOUR_MS)
+            .help("The default of `segment.ms` in hours, unless `log.roll.ms` is set."),
+    ]},
+];
