@@ -1,6 +1,7 @@
 //! The broker.
 mod config;
 mod host;
+mod metadata;
 #[cfg(test)]
 mod sim;
 mod stored;
