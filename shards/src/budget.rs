@@ -106,6 +106,9 @@ impl Charge {
             }
             let waker = context.waker().clone();
             waiting.insert(self.age, Waiter { bytes, priority: self.priority, waker });
+            drop(waiting);
+            // If a newcomer took the room that this was woken for, what is left may suit another.
+            self.account.wake();
             Poll::Pending
         })
         .await;

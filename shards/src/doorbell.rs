@@ -1,9 +1,10 @@
 //! How another thread wakes a shard's task: a queue, and an eventfd written only if it sleeps.
 
-use std::cell::Cell;
+use std::cell::OnceCell;
+use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering, fence};
+use std::sync::{Arc, Weak};
 
 use crossbeam_queue::SegQueue;
 use io_uring::{opcode, types};
@@ -13,8 +14,7 @@ use crate::ring;
 use crate::task::TaskWaker;
 
 thread_local! {
-    static DOORBELL: Arc<Doorbell> = Doorbell::install();
-    static CURRENT: Cell<*const Doorbell> = const { Cell::new(std::ptr::null()) };
+    static DOORBELL: OnceCell<Arc<Doorbell>> = const { OnceCell::new() };
 }
 
 pub(crate) struct Doorbell {
@@ -24,17 +24,6 @@ pub(crate) struct Doorbell {
 }
 
 impl Doorbell {
-    fn install() -> Arc<Self> {
-        let event = eventfd(0, EventfdFlags::CLOEXEC).expect("a descriptor for the doorbell");
-        let doorbell = Arc::new(Self { woken: SegQueue::new(), asleep: false.into(), event });
-        CURRENT.set(Arc::as_ptr(&doorbell));
-        doorbell
-    }
-
-    pub(crate) fn is_current(&self) -> bool {
-        std::ptr::eq(CURRENT.get(), self)
-    }
-
     pub(crate) fn ring(&self, task: Arc<TaskWaker>) {
         self.woken.push(task);
         // Pairs with the fence in `prepare_to_sleep`: one side always sees the other.
@@ -46,13 +35,30 @@ impl Doorbell {
     }
 }
 
-pub(crate) fn current() -> Arc<Doorbell> {
-    DOORBELL.with(Arc::clone)
+pub(crate) fn install() -> io::Result<()> {
+    let event = eventfd(0, EventfdFlags::CLOEXEC)?;
+    let doorbell = Arc::new(Doorbell { woken: SegQueue::new(), asleep: false.into(), event });
+    DOORBELL.with(|cell| _ = cell.set(doorbell));
+    Ok(())
+}
+
+/// Weak, or a wake that came after the shard's exit would keep itself and the eventfd for ever.
+pub(crate) fn current() -> Weak<Doorbell> {
+    with(Arc::downgrade)
+}
+
+pub(crate) fn is_current(doorbell: &Weak<Doorbell>) -> bool {
+    // Wakers can fire while the thread's locals are being torn down.
+    DOORBELL.try_with(|cell| cell.get().map(Arc::as_ptr)) == Ok(Some(doorbell.as_ptr()))
+}
+
+fn with<T>(act: impl FnOnce(&Arc<Doorbell>) -> T) -> T {
+    DOORBELL.with(|cell| act(cell.get().expect("tasks run on a shard")))
 }
 
 /// Asks other threads to use the eventfd. Returns false if a wake has already arrived.
 pub(crate) fn prepare_to_sleep() -> bool {
-    DOORBELL.with(|doorbell| {
+    with(|doorbell| {
         doorbell.asleep.store(true, Ordering::Relaxed);
         fence(Ordering::SeqCst);
         doorbell.woken.is_empty()
@@ -61,7 +67,7 @@ pub(crate) fn prepare_to_sleep() -> bool {
 
 /// Marks the shard awake, and schedules the tasks that other threads have woken.
 pub(crate) fn answer() {
-    DOORBELL.with(|doorbell| {
+    with(|doorbell| {
         doorbell.asleep.store(false, Ordering::Relaxed);
         for _ in 0..doorbell.woken.len() {
             doorbell.woken.pop().inspect(|task| task.deliver());
@@ -71,7 +77,7 @@ pub(crate) fn answer() {
 
 /// Keeps a read of the eventfd in the ring, so that a write to it ends the shard's sleep.
 pub(crate) async fn listen() {
-    let mut held = (current(), Box::new([0u8; 8]));
+    let mut held = (with(Arc::clone), Box::new([0u8; 8]));
     loop {
         let fd = types::Fd(held.0.event.as_raw_fd());
         let entry = opcode::Read::new(fd, held.1.as_mut_ptr(), 8).build();

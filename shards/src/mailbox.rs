@@ -11,6 +11,10 @@ use std::task::Poll;
 use atomic_waker::AtomicWaker;
 use crossbeam_queue::ArrayQueue;
 use event_listener::Event;
+use futures_lite::future::yield_now;
+
+/// Senders on other threads can keep a mailbox from ever emptying, so its receiver yields this often.
+const STREAK_MAX: usize = 64;
 
 /// Makes a mailbox that holds `capacity` messages.
 pub fn new<T>(capacity: usize) -> (Sender<T>, Receiver<T>) {
@@ -20,7 +24,7 @@ pub fn new<T>(capacity: usize) -> (Sender<T>, Receiver<T>) {
         room: Event::new(),
         closed: AtomicBool::new(false),
     });
-    (Sender(Arc::clone(&shared)), Receiver(shared))
+    (Sender(Arc::clone(&shared)), Receiver { shared, streak: 0 })
 }
 
 struct Shared<T> {
@@ -69,28 +73,38 @@ impl<T> Sender<T> {
 }
 
 /// The end that the owner holds.
-pub struct Receiver<T>(Arc<Shared<T>>);
+pub struct Receiver<T> {
+    shared: Arc<Shared<T>>,
+    /// Messages taken since the receiver last yielded.
+    streak: usize,
+}
 
 impl<T> Receiver<T> {
     /// Takes the oldest message, waiting for one.
     pub async fn receive(&mut self) -> T {
+        if self.streak == STREAK_MAX {
+            self.streak = 0;
+            yield_now().await;
+        }
         let message = poll_fn(|context| {
-            let message = self.0.queue.pop().or_else(|| {
-                self.0.receiver.register(context.waker());
-                self.0.queue.pop()
+            let message = self.shared.queue.pop().or_else(|| {
+                self.streak = 0;
+                self.shared.receiver.register(context.waker());
+                self.shared.queue.pop()
             });
             message.map_or(Poll::Pending, Poll::Ready)
         })
         .await;
-        self.0.room.notify(event_listener::IntoNotification::additional(1));
+        self.streak += 1;
+        self.shared.room.notify(event_listener::IntoNotification::additional(1));
         message
     }
 }
 
 impl<T> Drop for Receiver<T> {
     fn drop(&mut self) {
-        self.0.closed.store(true, Ordering::Relaxed);
-        self.0.discard_if_closed();
-        self.0.room.notify(usize::MAX);
+        self.shared.closed.store(true, Ordering::Relaxed);
+        self.shared.discard_if_closed();
+        self.shared.room.notify(usize::MAX);
     }
 }

@@ -95,9 +95,9 @@ fn check_release(release: &str) -> Result<(), StartError> {
     }
 }
 
-/// The cores that the calling thread may run on, as `taskset` and cpusets have left them.
+/// The cores that this process may run on, as `taskset` and cpusets have left them.
 pub fn allowed_cores() -> io::Result<Vec<usize>> {
-    let allowed = sched_getaffinity(None)?;
+    let allowed = sched_getaffinity(Some(rustix::process::getpid()))?;
     Ok((0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core)).collect())
 }
 

@@ -6,8 +6,8 @@
 use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
 use std::pin::pin;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Wake, Waker};
 
 use slab::Slab;
@@ -57,7 +57,7 @@ pub(crate) fn drop_all() -> bool {
 }
 
 pub(crate) struct TaskWaker {
-    home: Arc<Doorbell>,
+    home: Weak<Doorbell>,
     /// A stale key wakes some other task for nothing, which is harmless.
     key: usize,
     /// Set while in the doorbell's queue, which bounds that queue by the number of tasks.
@@ -85,10 +85,12 @@ impl Wake for TaskWaker {
     }
 
     fn wake_by_ref(self: &Arc<Self>) {
-        if self.home.is_current() {
+        if doorbell::is_current(&self.home) {
             self.schedule();
-        } else if !self.queued.swap(true, Ordering::AcqRel) {
-            self.home.ring(Arc::clone(self));
+        } else if !self.queued.swap(true, Ordering::AcqRel)
+            && let Some(home) = self.home.upgrade()
+        {
+            home.ring(Arc::clone(self));
         }
     }
 }

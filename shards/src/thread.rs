@@ -1,12 +1,18 @@
 //! A shard's thread, from pinning it to draining its ring.
 
 use std::io;
-use std::sync::mpsc;
+use std::sync::{Mutex, mpsc};
+use std::time::Duration;
 
 use glommio::{LocalExecutor, LocalExecutorBuilder};
+use rustix::process::{Resource, getrlimit};
 use rustix::thread::{CpuSet, sched_setaffinity};
 
-use crate::{StartError, driver, helper, ring};
+use crate::{StartError, allowed_cores, doorbell, driver, helper, ring};
+
+/// Puts off glommio's preemption for good. The driver shares out the thread, and a timer that
+/// fired just as glommio resumed would make it park with tasks still to run.
+const NEVER: Duration = Duration::from_secs(100 * 365 * 86_400);
 
 /// Where a thread and its helpers run.
 #[derive(Clone, Debug)]
@@ -59,13 +65,17 @@ where
 }
 
 fn prepare(placement: &Placement) -> Result<LocalExecutor, StartError> {
-    let mut workers = CpuSet::new();
-    for &core in &placement.worker_cores {
-        if core >= CpuSet::MAX_CPU {
-            return Err(StartError::Core(core));
-        }
-        workers.set(core);
+    // The kernel would let a thread leave the cores that `taskset` gave the process.
+    let allowed = allowed_cores()?;
+    let mut cores = placement.core.iter().chain(&placement.worker_cores);
+    if let Some(&core) = cores.find(|core| !allowed.contains(core)) {
+        return Err(StartError::Core(core));
     }
+    if placement.worker_cores.is_empty() {
+        return Err(StartError::Other(io::Error::other("it has no core for its workers")));
+    }
+    let mut workers = CpuSet::new();
+    placement.worker_cores.iter().for_each(|&core| workers.set(core));
     // Pin first, so that the rings' memory comes from this core's NUMA node.
     match placement.core {
         Some(id) if core_affinity::set_for_current(core_affinity::CoreId { id }) => {}
@@ -73,10 +83,23 @@ fn prepare(placement: &Placement) -> Result<LocalExecutor, StartError> {
         None => sched_setaffinity(None, &workers).map_err(|e| StartError::Other(e.into()))?,
     }
     helper::place(workers);
+    doorbell::install()?;
     ring::open(&placement.worker_cores)?;
-    // glommio's own rings carry only its preemption timer, so they are as small as it allows.
+    make_executor().inspect_err(|_| ring::close())
+}
+
+fn make_executor() -> Result<LocalExecutor, StartError> {
+    /// glommio refuses less, in words that do not say what to change.
+    const MEMLOCK_BYTES_MIN: u64 = 512 * 1024;
+    if getrlimit(Resource::Memlock).current.is_some_and(|bytes| bytes < MEMLOCK_BYTES_MIN) {
+        return Err(StartError::LockedMemory);
+    }
+    // glommio panics if its buffers are unlocked while it is still setting them up.
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock();
+    // glommio's own rings carry no I/O, so they are as small as it allows.
     let builder = LocalExecutorBuilder::new(glommio::Placement::Unbound).io_memory(0).ring_depth(8);
-    let executor = builder.make().map_err(io::Error::from)?;
+    let executor = builder.preempt_timer(NEVER).make().map_err(io::Error::from)?;
     unlock_glommio_buffers();
     Ok(executor)
 }

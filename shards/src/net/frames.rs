@@ -12,7 +12,7 @@ use futures_lite::future::or;
 
 use super::Socket;
 use crate::ring::PROVIDED_BUFFER_BYTES as SMALL_BYTES_MAX;
-use crate::{Budget, Charge, Priority, sleep_until};
+use crate::{Budget, Charge, Priority, sleep};
 
 const SIZE_BYTES: usize = 4;
 /// The size, and enough of the frame to tell its priority.
@@ -163,13 +163,11 @@ impl FrameReader {
     }
 
     async fn outlast_patience(&self, since: Instant) {
-        let mut now = since;
-        loop {
-            now += self.limits.patience_when_contended;
-            sleep_until(now).await;
-            if self.limits.memory.is_contended() || now >= since + self.limits.patience {
-                return;
-            }
+        let FrameLimits { memory, patience, patience_when_contended, .. } = &self.limits;
+        let period = *patience.min(patience_when_contended);
+        sleep(period.saturating_sub(since.elapsed())).await;
+        while !memory.is_contended() && since.elapsed() < *patience {
+            sleep(period).await;
         }
     }
 }

@@ -9,6 +9,7 @@ use std::io;
 use std::net::{Shutdown, SocketAddr};
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
+use std::time::Duration;
 
 use io_uring::{opcode, types};
 use socket2::{Domain, Type};
@@ -16,7 +17,10 @@ use socket2::{Domain, Type};
 pub use frames::{Frame, FrameError, FrameLimits, FrameReader};
 pub use send::{FileRange, Piece};
 
-use crate::ring;
+#[cfg(test)]
+pub(crate) use splice::PIPES_MAX;
+
+use crate::{ring, sleep};
 
 /// Options that a listener's connections inherit. None leaves the choice to the kernel.
 #[derive(Clone, Copy, Debug, Default)]
@@ -56,8 +60,18 @@ impl Listener {
         self.0.local_addr()?.as_socket().ok_or_else(|| io::ErrorKind::Unsupported.into())
     }
 
-    /// Waits for a connection.
+    /// Waits for a connection, passing over those that were reset while they waited.
     pub async fn accept(&self) -> io::Result<Socket> {
+        use io::ErrorKind::{ConnectionAborted, NotConnected};
+        loop {
+            match self.accept_next().await {
+                Err(error) if matches!(error.kind(), ConnectionAborted | NotConnected) => {}
+                result => return result,
+            }
+        }
+    }
+
+    async fn accept_next(&self) -> io::Result<Socket> {
         let fd = types::Fd(self.0.as_raw_fd());
         let entry = opcode::Accept::new(fd, std::ptr::null_mut(), std::ptr::null_mut())
             // Non-blocking, so that a splice to a stalled reader does not hold a kernel worker.
@@ -103,10 +117,21 @@ impl Socket {
         types::Fd(self.stream.as_raw_fd())
     }
 
-    async fn ready(&self, events: libc::c_short) -> io::Result<()> {
+    /// Waits until a send is worth another try.
+    async fn writable(&self) -> io::Result<()> {
+        const HALF_CLOSED_PAUSE: Duration = Duration::from_millis(10);
+        // The ring ends every poll of a half-closed socket at once, whatever was asked.
+        if self.ready(libc::POLLOUT).await? == libc::POLLRDHUP {
+            sleep(HALF_CLOSED_PAUSE).await;
+        }
+        Ok(())
+    }
+
+    async fn ready(&self, events: libc::c_short) -> io::Result<libc::c_short> {
         let entry = opcode::PollAdd::new(self.fd(), events as u32).build();
         // SAFETY: the socket is held.
-        unsafe { ring::submit(entry, Arc::clone(&self.stream)) }.await.0.map(drop)
+        let (events, _) = unsafe { ring::submit(entry, Arc::clone(&self.stream)) }.await;
+        Ok(events? as libc::c_short)
     }
 
     /// Receives a few bytes, holding no buffer while it waits. Empty means the end.

@@ -16,6 +16,8 @@ use crate::ring::{self, Gather};
 const SPLICE_BYTES_MIN: usize = 64 * 1024;
 /// From here on pinning pages costs less than copying them.
 const ZERO_COPY_BYTES_MIN: usize = 64 * 1024;
+/// On average. Each piece pins a page and a packet takes few, so small pieces make tiny packets.
+const ZERO_COPY_PIECE_BYTES_MIN: usize = 4 * 1024;
 /// About how much of files a connection reads ahead of its socket, and so holds when that stalls.
 const READ_AHEAD_BYTES: usize = 128 * 1024;
 
@@ -92,11 +94,15 @@ impl Socket {
                 run.pieces[*place] = bytes;
             }
         }
-        self.send_gathered(run.pieces.into(), (flags | libc::MSG_NOSIGNAL) as u32).await
+        // Left to wait by itself, a send to a half-closed peer ends up blocking a kernel worker.
+        let flags = flags | libc::MSG_NOSIGNAL | libc::MSG_DONTWAIT;
+        self.send_gathered(run.pieces.into(), flags as u32).await
     }
 
     async fn send_gathered(&self, mut gather: Gather, flags: u32) -> io::Result<()> {
-        let mut zero_copy = self.zero_copy && gather.len_bytes() >= ZERO_COPY_BYTES_MIN;
+        let mut zero_copy = self.zero_copy
+            && gather.len_bytes()
+                >= ZERO_COPY_BYTES_MIN.max(gather.count() * ZERO_COPY_PIECE_BYTES_MIN);
         while !gather.is_empty() {
             let count;
             if zero_copy {
@@ -106,7 +112,7 @@ impl Socket {
             }
             match count.map_err(|error| (error.raw_os_error(), error)) {
                 Ok(count) => gather.advance(count),
-                Err((Some(libc::EAGAIN), _)) => self.ready(libc::POLLOUT).await?,
+                Err((Some(libc::EAGAIN), _)) => self.writable().await?,
                 // Pinned pages count against the memlock limit. Past it, copy.
                 Err((Some(libc::ENOMEM | libc::ENOBUFS | libc::EOPNOTSUPP), _)) if zero_copy => {
                     zero_copy = false;
@@ -139,7 +145,7 @@ impl Socket {
         let header = message_header(gather.vectors());
         let entry = opcode::SendMsgZc::new(self.fd(), &*header).flags(flags).build();
         // SAFETY: the pieces, their vectors, the boxed header and the socket are held.
-        unsafe { ring::submit_zero_copy(entry, (gather, header, Arc::clone(&self.stream))) }.await
+        unsafe { ring::submit_zero_copy(entry, Arc::clone(&self.stream), (gather, header)) }.await
     }
 }
 

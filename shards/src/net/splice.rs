@@ -14,7 +14,7 @@ use crate::ring;
 /// The most that an ordinary user may ask for by default.
 const PIPE_BYTES: usize = 1024 * 1024;
 /// Each stalled reader keeps a pipe. Past this many, ranges are read into memory.
-const PIPES_MAX: usize = 64;
+pub(crate) const PIPES_MAX: usize = 64;
 const SPARE_PIPES_MAX: usize = 4;
 
 thread_local! {
@@ -64,7 +64,7 @@ impl Pipe {
             while piped > 0 {
                 match self.drain(socket, piped, range.len > 0).await {
                     Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                        socket.ready(libc::POLLOUT).await?;
+                        socket.writable().await?;
                     }
                     sent => piped -= sent?,
                 }
@@ -87,10 +87,9 @@ impl Pipe {
         let pipe = types::Fd(self.0.read.as_raw_fd());
         let flags = libc::SPLICE_F_NONBLOCK | if more { libc::SPLICE_F_MORE } else { 0 };
         let entry = opcode::Splice::new(pipe, -1, socket.fd(), -1, len as u32).flags(flags);
+        let held = (socket.clone(), Rc::clone(&self.0));
         // SAFETY: the socket and the pipe are held.
-        progress(
-            unsafe { ring::submit(entry.build(), (socket.clone(), Rc::clone(&self.0))) }.await.0?,
-        )
+        progress(unsafe { ring::submit(entry.build(), held) }.await.0?)
     }
 }
 

@@ -17,6 +17,10 @@ impl Gather {
         self.pieces.is_empty()
     }
 
+    pub(crate) fn count(&self) -> usize {
+        self.pieces.len()
+    }
+
     pub(crate) fn len_bytes(&self) -> usize {
         self.pieces.iter().map(Bytes::len).sum()
     }

@@ -31,6 +31,8 @@ pub(crate) const WORKERS_MAX: u32 = 16;
 
 /// Marks an entry whose completion nobody waits for.
 const UNHEARD: u64 = u64::MAX;
+/// Marks a close, which has no slot because it must never be cancelled.
+const CLOSING: u64 = u64::MAX - 1;
 
 thread_local! {
     // Never dropped with the thread: only `close` knows when the kernel has let go.
@@ -42,6 +44,7 @@ struct Ring {
     uring: IoUring,
     provided: ProvidedBuffers,
     slots: Slab<Slot>,
+    closing: usize,
     /// What ended operations held. Dropping it may submit a close, so that waits for the borrow to end.
     released: Vec<Box<dyn Any>>,
 }
@@ -51,11 +54,22 @@ struct Ring {
 struct Slot {
     waker: Option<Waker>,
     outcome: Option<Outcome>,
-    /// What the kernel may touch, when the future does not hold it.
+    /// What the kernel may touch until the result, when the future does not hold it.
     held: Option<Box<dyn Any>>,
+    /// What the network may read until the second completion of a zero-copy send.
+    lent: Option<Box<dyn Any>>,
     returns_descriptor: bool,
     future_gone: bool,
-    kernel_done: bool,
+    stage: Stage,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Stage {
+    #[default]
+    Running,
+    /// The result has come, and a second completion will.
+    Lending,
+    Done,
 }
 
 struct Outcome {
@@ -83,7 +97,7 @@ pub(crate) fn open(worker_cores: &[usize]) -> io::Result<()> {
     uring.submitter().register_iowq_aff(&cores)?;
     // SAFETY: `Ring` keeps the buffers for as long as `uring`.
     let provided = unsafe { ProvidedBuffers::register(&uring) }?;
-    let ring = Ring { uring, provided, slots: Slab::new(), released: Vec::new() };
+    let ring = Ring { uring, provided, slots: Slab::new(), closing: 0, released: Vec::new() };
     RING.with(|cell| cell.replace(Some(ring)));
     Ok(())
 }
@@ -91,20 +105,24 @@ pub(crate) fn open(worker_cores: &[usize]) -> io::Result<()> {
 /// Cancels what is in flight, waits until the kernel has let go of it, and frees the ring.
 pub(crate) fn close() {
     while with(|ring| {
-        let pending = ring.slots.iter().filter(|(_, slot)| !slot.kernel_done);
+        let pending = ring.slots.iter().filter(|(_, slot)| slot.stage == Stage::Running);
         let pending: Vec<usize> = pending.map(|(key, _)| key).collect();
         pending.iter().for_each(|&key| ring.cancel(key));
-        !pending.is_empty() || !ring.uring.submission().is_empty()
+        !pending.is_empty() || ring.closing > 0
     }) {
         enter(Some(Duration::from_millis(1)));
     }
-    drop(RING.with(|cell| cell.take()));
+    if let Some(mut ring) = RING.with(|cell| cell.take()) {
+        // A peer that never reads keeps lent pages for ever, and no cancel takes them back.
+        ring.slots.drain().for_each(|slot| std::mem::forget(slot.lent));
+    }
 }
 
 /// Submits what is queued, waits up to `patience` for a completion, and wakes the operations' tasks.
 pub(crate) fn enter(patience: Option<Duration>) {
     drop(with(|ring| {
-        ring.enter(patience);
+        // What a full queue's early reaping released may be what some task waits for.
+        ring.enter(if ring.released.is_empty() { patience } else { Some(Duration::ZERO) });
         std::mem::take(&mut ring.released)
     }));
 }
@@ -113,8 +131,9 @@ pub(crate) fn enter(patience: Option<Duration>) {
 pub(crate) fn close_file(file: OwnedFd) {
     try_with(move |ring| {
         let entry = opcode::Close::new(types::Fd(file.into_raw_fd())).build();
+        ring.closing += 1;
         // SAFETY: the entry has no pointer, and the descriptor is given up to it.
-        unsafe { ring.push(&entry.flags(squeue::Flags::ASYNC).user_data(UNHEARD)) };
+        unsafe { ring.push(&entry.flags(squeue::Flags::ASYNC).user_data(CLOSING)) };
     });
 }
 
@@ -170,10 +189,14 @@ impl Ring {
 
     fn reap(&mut self) {
         for completion in self.uring.completion().filter(|entry| entry.user_data() != UNHEARD) {
+            if completion.user_data() == CLOSING {
+                self.closing -= 1;
+                continue;
+            }
             let (result, flags) = (completion.result(), completion.flags());
             let key = completion.user_data() as usize;
             let slot = &mut self.slots[key];
-            slot.kernel_done = !cqueue::more(flags);
+            slot.stage = if cqueue::more(flags) { Stage::Lending } else { Stage::Done };
             if !cqueue::notif(flags) {
                 let received = cqueue::buffer_select(flags)
                     .map(|id| self.provided.take(id, result.max(0) as usize))
@@ -186,8 +209,12 @@ impl Ring {
                     waker.wake();
                 }
             }
-            if slot.kernel_done && slot.future_gone {
-                self.released.extend(self.slots.remove(key).held);
+            self.released.extend(slot.held.take());
+            if slot.stage == Stage::Done {
+                self.released.extend(slot.lent.take());
+                if slot.future_gone {
+                    self.slots.remove(key);
+                }
             }
         }
     }

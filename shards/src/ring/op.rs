@@ -1,5 +1,6 @@
 //! The future of one ring operation.
 
+use std::any::Any;
 use std::io;
 use std::marker::PhantomData;
 use std::os::fd::OwnedFd;
@@ -8,7 +9,7 @@ use std::task::{Context, Poll};
 
 use io_uring::{opcode, squeue, types};
 
-use super::{Outcome, Slot, provided, try_with, with};
+use super::{Outcome, Slot, Stage, provided, try_with, with};
 
 /// Submits `entry`, and gives `held` back with the result.
 ///
@@ -55,18 +56,20 @@ pub(crate) async unsafe fn submit_provided<T: 'static>(
     outcome.count().map(|_| outcome.received)
 }
 
-/// Submits a zero-copy send. The ring keeps `held` until the second completion, which comes
-/// when the network is done with the pages, long after the result.
+/// Submits a zero-copy send. The ring keeps `lent` until the second completion, which comes
+/// when the network is done with the pages, long after the result. It does not keep `held` so
+/// long: a peer that never reads would keep its socket open.
 ///
 /// # Safety
-/// As for [`submit`].
+/// As for [`submit`], with the bytes to send owned by `lent`.
 pub(crate) async unsafe fn submit_zero_copy<T: 'static>(
     entry: squeue::Entry,
     held: T,
+    lent: impl Any,
 ) -> io::Result<usize> {
-    let slot = Slot { held: Some(Box::new(held)), ..Slot::default() };
-    // SAFETY: the caller's promise, with the slot as the owner.
-    unsafe { Op::new(entry, (), slot) }.await.0.count()
+    let slot = Slot { lent: Some(Box::new(lent)), ..Slot::default() };
+    // SAFETY: the caller's promise.
+    unsafe { Op::new(entry, held, slot) }.await.0.count()
 }
 
 impl Outcome {
@@ -92,7 +95,7 @@ impl<T> Op<T> {
     unsafe fn new(entry: squeue::Entry, held: T, slot: Slot) -> Self {
         let key = with(|ring| {
             let key = ring.slots.insert(slot);
-            // SAFETY: `poll` and `drop` release neither owner before the last completion.
+            // SAFETY: `poll` and `drop` release neither owner before its completion.
             unsafe { ring.push(&entry.user_data(key as u64)) };
             key
         });
@@ -114,9 +117,12 @@ impl<T> Future for Op<T> {
                 return None;
             };
             slot.future_gone = true;
-            Some((outcome, slot.kernel_done.then(|| ring.slots.remove(self.key))))
+            if slot.stage == Stage::Done {
+                ring.slots.remove(self.key);
+            }
+            Some(outcome)
         });
-        match ended.and_then(|(outcome, _slot)| Some((outcome, self.held.take()?))) {
+        match ended.and_then(|outcome| Some((outcome, self.held.take()?))) {
             Some(output) => Poll::Ready(output),
             None => Poll::Pending,
         }
@@ -125,18 +131,22 @@ impl<T> Future for Op<T> {
 
 impl<T> Drop for Op<T> {
     fn drop(&mut self) {
-        let Some(held) = self.held.take() else { return };
-        // With the ring gone the kernel has let go too. What is returned drops outside the borrow.
+        if self.held.is_none() {
+            return;
+        }
+        // With the ring gone the kernel has let go too.
         try_with(|ring| {
             let slot = &mut ring.slots[self.key];
-            slot.held = Some(Box::new((held, slot.held.take())));
             slot.future_gone = true;
             slot.waker = None;
-            if slot.kernel_done {
-                return Some(ring.slots.remove(self.key));
+            match slot.stage {
+                Stage::Running => {
+                    slot.held = Some(Box::new(self.held.take()));
+                    ring.cancel(self.key);
+                }
+                Stage::Lending => {}
+                Stage::Done => drop(ring.slots.remove(self.key)),
             }
-            ring.cancel(self.key);
-            None
         });
     }
 }

@@ -52,7 +52,7 @@ impl ProvidedBuffers {
 
     fn offer(&mut self, id: u16) {
         // SAFETY: the entry at the tail is ours, since there are as many entries as buffers. The
-        // kernel reads entries only inside this thread's calls to the ring.
+        // kernel, on whichever thread, reads it only once the new tail is stored.
         unsafe {
             let entry = &mut (*self.memory).entries[usize::from(self.tail % COUNT)];
             entry.set_addr(&raw mut (*self.memory).buffers[usize::from(id)] as u64);
