@@ -1,0 +1,182 @@
+//! What the kernel may still touch stays alive, whatever was dropped, and no longer than that.
+
+use std::io::{ErrorKind, Write};
+use std::sync::{Arc, Weak};
+
+use super::allocations::live_bytes;
+use super::*;
+use crate::net::Piece;
+use crate::spawn;
+
+/// Bytes, and a way to see whether they have been freed.
+fn watched(len: usize) -> (Bytes, Weak<[u8]>) {
+    let owner = Arc::<[u8]>::from(&noise(len)[..]);
+    let watch = Arc::downgrade(&owner);
+    (Bytes::from_owner(owner), watch)
+}
+
+fn is_open(peer: &TcpStream) -> bool {
+    peer.set_nonblocking(true).unwrap();
+    let peeked = peer.peek(&mut [0]);
+    peer.set_nonblocking(false).unwrap();
+    peeked.is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
+}
+
+#[test]
+fn a_dropped_receive_keeps_its_buffer_and_socket_until_the_completion() {
+    on_shard(async || {
+        let (socket, peer) = connection().await;
+        let before = live_bytes();
+        let receive = begun(socket.receive_into(Vec::with_capacity(MIB))).await;
+        turn().await;
+        drop(receive);
+        drop(socket);
+        assert!(live_bytes() - before > MIB as isize / 2);
+        assert!(is_open(&peer));
+
+        until(|| operations() == 0).await;
+        assert!(live_bytes() - before < MIB as isize / 2);
+        assert_eq!(read_to_end(peer).await, b"");
+    });
+}
+
+#[test]
+fn dropped_receives_give_their_provided_buffers_back() {
+    on_shard(async || {
+        let (socket, mut peer) = connection().await;
+        peer.write_all(&[0; 1000]).unwrap();
+        for _ in 0..999 {
+            drop(begun(socket.receive_small(1)).await);
+        }
+        assert_eq!(socket.receive_small(1).await.unwrap(), [0]);
+    });
+}
+
+#[test]
+fn a_dropped_send_keeps_its_bytes_and_socket_until_the_completion() {
+    on_shard(async || {
+        let (socket, peer) = connection().await;
+        let (bytes, watch) = watched(KIB);
+        drop(begun(socket.send(vec![Piece::Bytes(bytes)])).await);
+        drop(socket);
+        assert_eq!(watch.strong_count(), 1);
+        assert!(is_open(&peer));
+
+        assert_eq!(read_to_end(peer).await, noise(KIB));
+        until(|| watch.strong_count() == 0).await;
+    });
+}
+
+#[test]
+fn a_dropped_write_keeps_its_bytes_and_file_until_the_completion() {
+    on_shard(async || {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("file");
+        let file = File::open(&path, Open::Empty).await.unwrap();
+        let (bytes, watch) = watched(MIB);
+        drop(begun(file.write_at(0, vec![bytes])).await);
+        drop(file);
+        assert_eq!((watch.strong_count(), descriptors_under(directory.path())), (1, 1));
+
+        until(|| watch.strong_count() == 0 && descriptors_under(directory.path()) == 0).await;
+        assert!(noise(MIB).starts_with(&std::fs::read(path).unwrap()));
+    });
+}
+
+#[test]
+fn a_dropped_accept_leaks_no_descriptor() {
+    on_shard(async || {
+        let listener = listener();
+        for completed_first in [false, true] {
+            let peer = TcpStream::connect(listener.address().unwrap()).unwrap();
+            let accept = begun(listener.accept()).await;
+            if completed_first {
+                turn().await;
+            }
+            drop(accept);
+            assert_eq!(read_to_end(peer).await, b"");
+        }
+    });
+}
+
+#[test]
+fn a_dropped_open_leaks_no_descriptor() {
+    on_shard(async || {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("file");
+        std::fs::write(&path, "").unwrap();
+        for turns in 0..20 {
+            for open in [Open::Existing, Open::OrCreate] {
+                let _open = begun(File::open(&path, open)).await;
+                for _ in 0..turns {
+                    turn().await;
+                }
+            }
+        }
+        until(|| operations() == 0).await;
+        assert_eq!(descriptors_under(directory.path()), 0);
+    });
+}
+
+/// Fits the socket's buffer and not the peer's, so the send ends while the network has the pages.
+const LENT_BYTES: usize = 96 * KIB;
+
+#[test]
+fn a_zero_copy_send_keeps_its_bytes_until_the_second_completion() {
+    for dropped in [false, true] {
+        on_shard(async move || {
+            let (mut socket, peer) = connection().await;
+            socket.zero_copy = true;
+            let (bytes, watch) = watched(LENT_BYTES);
+            let send = begun(socket.send(vec![Piece::Bytes(bytes)])).await;
+            if dropped {
+                drop(send)
+            } else {
+                send.await.unwrap()
+            }
+            drop(socket);
+            for _ in 0..10 {
+                turn().await;
+            }
+            assert_eq!((watch.strong_count(), operations()), (1, 1));
+
+            assert!(read_to_end(peer).await == noise(LENT_BYTES));
+            until(|| watch.strong_count() == 0 && operations() == 0).await;
+        });
+    }
+}
+
+#[test]
+fn lent_bytes_outlive_an_exit_which_does_not_wait_for_the_peer() {
+    let (bytes, watch) = watched(LENT_BYTES);
+    let peer = on_shard(async || {
+        let (mut socket, peer) = connection().await;
+        socket.zero_copy = true;
+        socket.send(vec![Piece::Bytes(bytes)]).await.unwrap();
+        peer
+    });
+    assert_eq!(watch.strong_count(), 1);
+    assert!(futures_lite::future::block_on(read_to_end(peer)) == noise(LENT_BYTES));
+}
+
+#[test]
+fn the_exit_waits_for_operations_and_then_frees_what_they_held() {
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("file");
+    let (bytes, watch) = watched(4 * MIB);
+    let peer = on_shard(async move || {
+        let (socket, peer) = connection().await;
+        let (receiver, to_send) = (socket.clone(), bytes.clone());
+        spawn(async move { _ = receiver.receive_into(Vec::with_capacity(MIB)).await });
+        spawn(async move { _ = socket.send(vec![Piece::Bytes(to_send)]).await });
+        let mut files = Vec::new();
+        for _ in 0..100 {
+            files.push(File::open(&path, Open::OrCreate).await.unwrap());
+        }
+        spawn(async move { _ = files[0].write_at(0, vec![bytes]).await });
+        turn().await;
+        peer
+    });
+    assert_eq!((watch.strong_count(), descriptors_under(directory.path())), (0, 0));
+    assert!(noise(4 * MIB).starts_with(&futures_lite::future::block_on(read_to_end(peer))));
+}
