@@ -5,3 +5,4 @@ mod metadata;
 #[cfg(test)]
 mod sim;
 mod stored;
+mod log;

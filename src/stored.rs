@@ -43,13 +43,6 @@ impl DiskError {
     pub(crate) fn is_not_found(&self) -> bool {
         matches!(self, Self::Io { source, .. } if source.kind() == io::ErrorKind::NotFound)
     }
-
-    /// Running out of descriptors says nothing about the disk, and passes.
-    pub(crate) fn is_out_of_descriptors(&self) -> bool {
-        let Self::Io { source, .. } = self else { return false };
-        use rustix::io::Errno;
-        matches!(Errno::from_io_error(source), Some(Errno::MFILE | Errno::NFILE))
-    }
 }
 
 /// Says what an I/O error interrupted.
@@ -72,7 +65,8 @@ pub(crate) async fn load<T: Stored>(disk: &impl Disk, path: &Path) -> Result<Opt
     let mut contents = Vec::new();
     loop {
         let wanted = contents.len().clamp(4096, 1 << 20);
-        let piece = disk.read_at(&file, contents.len() as u64, wanted).await.during("read", path)?;
+        let piece =
+            disk.read_at(&file, contents.len() as u64, wanted).await.during("read", path)?;
         contents.extend_from_slice(&piece);
         if piece.len() < wanted {
             return unseal(contents.into(), path).map(Some);

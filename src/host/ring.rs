@@ -3,9 +3,10 @@
 use std::io;
 use std::net::SocketAddr;
 use std::path::Path;
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use bytes::Bytes;
+use rustix::io::Errno;
 use shards::fs::{self, File};
 use shards::net::{FrameReader, Listener, Socket};
 
@@ -48,7 +49,7 @@ impl Disk for Ring {
     type File = File;
 
     async fn open(&self, path: &Path, open: Open) -> io::Result<File> {
-        File::open(path, open).await
+        with_descriptor(|| File::open(path, open)).await
     }
 
     async fn read_at(&self, file: &File, position: u64, len: usize) -> io::Result<Bytes> {
@@ -72,11 +73,11 @@ impl Disk for Ring {
     }
 
     async fn sync_dir(&self, path: &Path, urgency: Urgency) -> io::Result<()> {
-        fs::sync_dir(path, urgency).await
+        with_descriptor(|| fs::sync_dir(path, urgency)).await
     }
 
     async fn list(&self, path: &Path) -> io::Result<Vec<Entry>> {
-        fs::list(path).await
+        with_descriptor(|| fs::list(path)).await
     }
 
     async fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
@@ -93,6 +94,25 @@ impl Disk for Ring {
 
     async fn space(&self, path: &Path) -> io::Result<Space> {
         fs::space(path).await
+    }
+}
+
+/// Waits out a shortage of descriptors, which says nothing about the disk and must not fail it.
+async fn with_descriptor<T, F>(attempt: impl Fn() -> F) -> io::Result<T>
+where
+    F: Future<Output = io::Result<T>>,
+{
+    let mut warned = false;
+    loop {
+        match attempt().await {
+            Err(e) if matches!(Errno::from_io_error(&e), Some(Errno::MFILE | Errno::NFILE)) => {
+                if !std::mem::replace(&mut warned, true) {
+                    tracing::warn!("waiting to open a file: {e}; raise `ulimit -n`");
+                }
+                shards::sleep(Duration::from_millis(100)).await;
+            }
+            result => return result,
+        }
     }
 }
 

@@ -1,0 +1,193 @@
+//! Writing batches at the end of a log, and rolling to a new segment.
+
+use std::rc::Rc;
+
+use bytes::{Bytes, BytesMut};
+use protocol::records::{Batch, BatchHeader};
+
+use super::Log;
+use super::index::{Entry, OffsetEntry, TimeEntry};
+use super::segment::{Segment, Summary};
+use super::tail::{Held, Origin};
+use crate::config::TopicConfig;
+use crate::host::{Host, Open};
+use crate::stored::{DiskError, During};
+
+/// A smaller batch is copied: it would keep a whole receive buffer alive, and cost the write
+/// more as a piece of its own.
+const BORROWED_BYTES_MIN: usize = 4096;
+
+/// A batch on its way to the file, with its offset and epoch set.
+pub(crate) struct Appended {
+    pub(crate) batch: Batch,
+    /// The buffer that the records are a slice of. None if they are to be copied.
+    origin: Option<Origin>,
+}
+
+impl Appended {
+    pub(crate) fn new(batch: Batch, origin: impl FnOnce() -> Origin) -> Self {
+        Self { origin: (batch.header.size_bytes() >= BORROWED_BYTES_MIN).then(origin), batch }
+    }
+
+    /// How much of the batch goes into the write's own buffer.
+    fn copied_bytes(&self) -> usize {
+        if self.origin.is_some() { BatchHeader::BYTES } else { self.batch.header.size_bytes() }
+    }
+}
+
+impl<H: Host> Log<H> {
+    /// Appends batches that continue the log, and returns once they would survive a kill.
+    /// The result says whether a segment was filled, which is the time for a checkpoint.
+    pub(crate) async fn append(
+        &self,
+        mut batches: &[Appended],
+        config: &TopicConfig,
+    ) -> Result<bool, DiskError> {
+        self.change(async {
+            let mut rolled = false;
+            while !batches.is_empty() {
+                let (segment, now_ms) = (self.active(), self.host().wall_ms());
+                let fitting;
+                (fitting, batches) =
+                    batches.split_at(self.fitting(&segment, batches, config, now_ms));
+                if fitting.is_empty() {
+                    rolled |= Box::pin(self.roll()).await?;
+                } else {
+                    self.write(&segment, fitting, config, now_ms).await?;
+                }
+            }
+            Ok(rolled)
+        })
+        .await
+    }
+
+    /// Starts a new segment, unless the active one is empty. The result says which.
+    pub(crate) async fn roll(&self) -> Result<bool, DiskError> {
+        self.change(async {
+            let full = self.active();
+            if full.size_bytes() == 0 {
+                return Ok(false);
+            }
+            let next = Segment::create(&self.storage, &self.path, self.end_offset()).await?;
+            full.index_timestamp();
+            self.state.borrow_mut().segments.push_back(Rc::new(next));
+            Ok(true)
+        })
+        .await
+    }
+
+    /// How many of the batches belong in the active segment. An empty one takes at least one.
+    fn fitting(
+        &self,
+        segment: &Segment<H>,
+        batches: &[Appended],
+        config: &TopicConfig,
+        now_ms: i64,
+    ) -> usize {
+        // One time entry is kept for the roll.
+        let indexes_full = segment.offsets.len_bytes() + OffsetEntry::BYTES as u64
+            > config.segment_index_bytes
+            || segment.times.len_bytes() + 2 * TimeEntry::BYTES as u64 > config.segment_index_bytes;
+        let mut summary = segment.summary.borrow().clone();
+        let fits = |appended: &&Appended| {
+            let header = &appended.batch.header;
+            assert_eq!(
+                header.base_offset, summary.next_offset,
+                "a batch continues {:?}",
+                self.path
+            );
+            let fits = summary.size_bytes == 0
+                || !indexes_full && !is_due_to_roll(&summary, header, config, now_ms);
+            summary.extend(header, now_ms);
+            fits
+        };
+        batches.iter().take_while(fits).count()
+    }
+
+    async fn write(
+        &self,
+        segment: &Segment<H>,
+        batches: &[Appended],
+        config: &TopicConfig,
+        now_ms: i64,
+    ) -> Result<(), DiskError> {
+        let copies = copy_small_parts(batches);
+        let file = segment.data.get(&self.storage, Open::Existing).await?;
+        let write = self.host().write_at(&file, segment.size_bytes(), gather(batches, &copies));
+        write.await.during("write", segment.data.path())?;
+
+        for Appended { batch: Batch { header, .. }, .. } in batches {
+            segment.extend(header, config.index_interval_bytes, now_ms);
+            self.state.borrow_mut().epochs.extend(header.leader_epoch, header.base_offset);
+        }
+        if self.storage.tails.has_readers(&self.tail) {
+            self.hold(batches, copies);
+        } else {
+            self.tail.clear();
+        }
+        segment.write_full_index_pages(&self.storage).await
+    }
+
+    fn hold(&self, batches: &[Appended], mut copies: Bytes) {
+        let own = Origin::new(copies.len());
+        let hold = |appended: &Appended| {
+            let Batch { header, records } = &appended.batch;
+            let borrowed = appended.origin.as_ref().map(|_| records.clone());
+            Held {
+                base_offset: header.base_offset,
+                next_offset: header.next_offset(),
+                pieces: [copies.split_to(appended.copied_bytes()), borrowed.unwrap_or_default()],
+                origin: appended.origin.as_ref().unwrap_or(&own).clone(),
+            }
+        };
+        self.storage.tails.hold(&self.tail, batches.iter().map(hold).collect(), &own);
+    }
+}
+
+fn is_due_to_roll(
+    summary: &Summary,
+    next: &BatchHeader,
+    config: &TopicConfig,
+    now_ms: i64,
+) -> bool {
+    let age_ms = match summary.first_timestamp_ms {
+        ..0 => now_ms.saturating_sub(summary.created_ms),
+        first_ms => next.max_timestamp_ms.saturating_sub(first_ms),
+    };
+    // Any number that differs between segments and stays fixed for each will do as jitter.
+    let jitter_ms = match config.segment_jitter_ms.min(config.segment_ms) {
+        ..=0 => 0,
+        max_ms => fastrand::Rng::with_seed(summary.created_ms as u64).i64(0..max_ms),
+    };
+    summary.size_bytes + next.size_bytes() as u64 > config.segment_bytes
+        || age_ms > config.segment_ms - jitter_ms
+        || next.last_offset() - summary.base_offset > i32::MAX.into()
+}
+
+/// Every header, and the records of the small batches, in one buffer.
+fn copy_small_parts(batches: &[Appended]) -> Bytes {
+    let mut copies = BytesMut::with_capacity(batches.iter().map(Appended::copied_bytes).sum());
+    for appended in batches {
+        copies.extend_from_slice(&appended.batch.header.to_bytes());
+        if appended.origin.is_none() {
+            copies.extend_from_slice(&appended.batch.records);
+        }
+    }
+    copies.freeze()
+}
+
+/// The pieces of the write: runs of `copies`, with the large batches' records between them.
+fn gather(batches: &[Appended], copies: &Bytes) -> Vec<Bytes> {
+    let (mut pieces, mut run) = (Vec::new(), 0..0);
+    for appended in batches {
+        run.end += appended.copied_bytes();
+        if appended.origin.is_some() {
+            pieces.extend([copies.slice(run.clone()), appended.batch.records.clone()]);
+            run.start = run.end;
+        }
+    }
+    if !run.is_empty() {
+        pieces.push(copies.slice(run));
+    }
+    pieces
+}

@@ -1,0 +1,136 @@
+//! Syncing a log, and the checkpoint that says how much of it recovery need not read.
+
+use std::rc::Rc;
+
+use bytes::Bytes;
+use protocol::{Offset, TopicId};
+
+use super::Log;
+use super::epochs::Epochs;
+use super::segment::{Segment, SyncedSegment};
+use crate::host::{Host, Open, Urgency};
+use crate::stored::{self, DiskError, During, Stored};
+
+pub(super) const FILE_NAME: &str = "checkpoint";
+
+protocol::message! {
+    /// Everything that it names was on the disk before it was.
+    pub(super) struct Checkpoint {
+        pub(super) topic_id: TopicId,
+        pub(super) start_offset: Offset,
+        pub(super) segments: Vec<SyncedSegment>,
+        pub(super) epochs: Epochs,
+        /// What the owner has derived from the batches up to the end of the last segment.
+        pub(super) derived: Bytes,
+    }
+}
+
+impl Stored for Checkpoint {
+    const KIND: [u8; 4] = *b"SLCP";
+    const VERSION: i16 = 0;
+}
+
+/// A log as it was at one moment, to be made a checkpoint while appends go on.
+pub(crate) struct RecoveryPoint {
+    generation: u64,
+    end_offset: Offset,
+    checkpoint: Checkpoint,
+}
+
+impl<H: Host> Log<H> {
+    /// Puts all that has been appended on the disk.
+    pub(crate) async fn sync(&self, urgency: Urgency) -> Result<(), DiskError> {
+        let _durability = self.durability.lock().await;
+        self.change(self.sync_segments(urgency)).await
+    }
+
+    /// `derived` must describe exactly the batches appended so far.
+    pub(crate) fn capture(&self, derived: Bytes) -> RecoveryPoint {
+        let state = self.state.borrow();
+        let checkpoint = Checkpoint {
+            topic_id: self.topic_id,
+            start_offset: state.start_offset,
+            segments: state.segments.iter().map(|segment| segment.describe()).collect(),
+            epochs: state.epochs.clone(),
+            derived,
+        };
+        RecoveryPoint {
+            generation: self.generation.get(),
+            end_offset: self.end_offset(),
+            checkpoint,
+        }
+    }
+
+    /// Syncs the log, records the point, and removes the segments that had left the log by then.
+    /// Points must come in the order of their capture. One that a truncation has overtaken is dropped.
+    pub(crate) async fn checkpoint(
+        &self,
+        point: RecoveryPoint,
+        urgency: Urgency,
+    ) -> Result<(), DiskError> {
+        let _durability = self.durability.lock().await;
+        if point.generation != self.generation.get() {
+            return Ok(());
+        }
+        self.change(self.save(point, urgency)).await
+    }
+
+    /// The caller holds `durability`.
+    pub(super) async fn save(
+        &self,
+        point: RecoveryPoint,
+        urgency: Urgency,
+    ) -> Result<(), DiskError> {
+        let RecoveryPoint { end_offset, checkpoint, .. } = point;
+        self.sync_segments(urgency).await?;
+        for segment in self.segments_where(|_| true) {
+            segment.offsets.sync(&self.storage, urgency).await?;
+            segment.times.sync(&self.storage, urgency).await?;
+        }
+        stored::save(self.host(), &self.path.join(FILE_NAME), &checkpoint, urgency).await?;
+
+        let is_named = |segment: &Rc<Segment<H>>| {
+            let base_offset = segment.base_offset();
+            checkpoint
+                .segments
+                .binary_search_by_key(&base_offset, |s| s.summary.base_offset)
+                .is_ok()
+        };
+        let unnamed: Vec<_> = {
+            let mut state = self.state.borrow_mut();
+            state.checkpointed = (checkpoint.start_offset, end_offset);
+            state.retired.extract_if(.., |segment| !is_named(segment)).collect()
+        };
+        for segment in unnamed {
+            segment.remove(self.host()).await?;
+        }
+        Ok(())
+    }
+
+    async fn sync_segments(&self, urgency: Urgency) -> Result<(), DiskError> {
+        let end_offset = self.end_offset();
+        let unsynced =
+            self.segments_where(|s| s.synced_bytes.get() < s.size_bytes() || !s.named.get());
+        for segment in &unsynced {
+            let size_bytes = segment.size_bytes();
+            if segment.synced_bytes.get() < size_bytes {
+                let file = segment.data.get(&self.storage, Open::Existing).await?;
+                self.host().sync(&file, urgency).await.during("sync", segment.data.path())?;
+                segment.synced_bytes.set(size_bytes);
+            }
+        }
+        if unsynced.iter().any(|segment| !segment.named.get()) {
+            self.host().sync_dir(&self.path, urgency).await.during("sync", &self.path)?;
+            unsynced.iter().for_each(|segment| segment.named.set(true));
+        }
+        self.state.borrow_mut().synced_offset = end_offset;
+        Ok(())
+    }
+
+    /// Retired segments count: a point captured before they left still names them, and until a
+    /// later one is saved, recovery passes through them.
+    fn segments_where(&self, wanted: impl Fn(&Segment<H>) -> bool) -> Vec<Rc<Segment<H>>> {
+        let state = self.state.borrow();
+        state.retired.iter().chain(&state.segments).filter(|s| wanted(s)).cloned().collect()
+    }
+}

@@ -1,0 +1,113 @@
+//! Walking over the batches of a segment file.
+
+use std::ops::Range;
+use std::path::Path;
+
+use bytes::Bytes;
+use protocol::records::{BatchHeader, Checksum};
+
+use super::Storage;
+use super::files::LazyFile;
+use crate::host::{Host, Open};
+use crate::stored::{DiskError, During};
+
+/// Enough to reach, in one read, every header between two entries of a default index.
+const SEEK_WINDOW_BYTES: usize = 4096 + 2 * BatchHeader::BYTES;
+const SCAN_WINDOW_BYTES: usize = 512 * 1024;
+
+pub(super) struct Cursor<'a, H: Host> {
+    host: &'a H,
+    path: &'a Path,
+    pub(super) file: H::File,
+    /// Where the current batch starts.
+    pub(super) position: u64,
+    end: u64,
+    /// The bytes last read, and where they start.
+    window: (u64, Bytes),
+}
+
+impl<'a, H: Host> Cursor<'a, H> {
+    pub(super) async fn open(
+        storage: &'a Storage<H>,
+        data: &'a LazyFile<H>,
+        range: Range<u64>,
+    ) -> Result<Self, DiskError> {
+        let file = data.get(storage, Open::Existing).await?;
+        let (host, path) = (&storage.host, data.path());
+        Ok(Self {
+            host,
+            path,
+            file,
+            position: range.start,
+            end: range.end,
+            window: (0, Bytes::new()),
+        })
+    }
+
+    /// The current batch's header, or None at the end.
+    pub(super) async fn header(&mut self) -> Result<Option<BatchHeader>, DiskError> {
+        if self.position == self.end {
+            return Ok(None);
+        }
+        match self.parse(SEEK_WINDOW_BYTES).await? {
+            None => {
+                Err(DiskError::damaged(self.path, format!("no batch at byte {}", self.position)))
+            }
+            header => Ok(header),
+        }
+    }
+
+    /// The current batch's header, if the batch is whole and its CRC is right.
+    pub(super) async fn verified_header(&mut self) -> Result<Option<BatchHeader>, DiskError> {
+        let Some(header) = self.parse(SCAN_WINDOW_BYTES).await? else { return Ok(None) };
+        let mut checksum = Checksum::new(&header);
+        let mut at = self.position + BatchHeader::BYTES as u64;
+        let end = self.position + header.size_bytes() as u64;
+        while at < end {
+            let piece = self.peek(at, 1, SCAN_WINDOW_BYTES).await?;
+            let piece = &piece[..piece.len().min((end - at) as usize)];
+            checksum.update(piece);
+            at += piece.len() as u64;
+        }
+        Ok((checksum.finish() == header.crc).then_some(header))
+    }
+
+    pub(super) fn skip(&mut self, header: &BatchHeader) {
+        self.position += header.size_bytes() as u64;
+    }
+
+    /// Reads exactly `len` bytes from the current batch on.
+    pub(super) async fn read(&mut self, len: usize) -> Result<Bytes, DiskError> {
+        self.peek(self.position, len, len).await?;
+        let start = (self.position - self.window.0) as usize;
+        Ok(self.window.1.slice(start..start + len))
+    }
+
+    async fn parse(&mut self, window_bytes: usize) -> Result<Option<BatchHeader>, DiskError> {
+        let left = self.end.saturating_sub(self.position);
+        if left < BatchHeader::BYTES as u64 {
+            return Ok(None);
+        }
+        let bytes = self.peek(self.position, BatchHeader::BYTES, window_bytes).await?;
+        Ok(BatchHeader::parse(bytes).filter(|header| header.size_bytes() as u64 <= left))
+    }
+
+    /// At least `len_min` bytes from `at` on.
+    async fn peek(
+        &mut self,
+        at: u64,
+        len_min: usize,
+        window_bytes: usize,
+    ) -> Result<&[u8], DiskError> {
+        let (start, bytes) = &self.window;
+        if at < *start || at + len_min as u64 > start + bytes.len() as u64 {
+            let len = self.end.saturating_sub(at).min(window_bytes as u64) as usize;
+            let bytes = self.host.read_at(&self.file, at, len).await.during("read", self.path)?;
+            if bytes.len() < len_min {
+                return Err(DiskError::damaged(self.path, "it is shorter than it was"));
+            }
+            self.window = (at, bytes);
+        }
+        Ok(&self.window.1[(at - self.window.0) as usize..])
+    }
+}

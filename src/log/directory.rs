@@ -1,0 +1,57 @@
+//! Partition directories as wholes: their names, and taking them out of use.
+
+use std::path::{Path, PathBuf};
+
+use protocol::{PartitionIndex, Str};
+
+use crate::host::{Host, Urgency};
+use crate::stored::{self, DiskError, During};
+
+/// What the name of a directory in `log.dirs` says that it is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum DirectoryName {
+    Partition(Str, PartitionIndex),
+    /// Of a deleted topic, and to be removed.
+    Deleted,
+    /// Of no partition that this broker should have, and left for the operator.
+    Stray,
+}
+
+impl DirectoryName {
+    pub(crate) fn parse(name: &str) -> Option<Self> {
+        match name.rsplit_once('-')? {
+            (_, "delete") => Some(Self::Deleted),
+            (_, "stray") => Some(Self::Stray),
+            (topic, digits) => {
+                let index =
+                    digits.parse().ok().filter(|index: &i32| index.to_string() == digits)?;
+                Some(Self::Partition(topic.into(), PartitionIndex(index)))
+            }
+        }
+    }
+}
+
+/// Durably renames a partition's directory to `<name>.<random>-<suffix>`, as Kafka does, which
+/// frees the name at once. The suffix is `delete` or `stray`.
+pub(crate) async fn set_aside(
+    host: &impl Host,
+    path: &Path,
+    suffix: &str,
+) -> Result<PathBuf, DiskError> {
+    const NAME_CHARS_MAX: usize = 200;
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let name: String = name.chars().take(NAME_CHARS_MAX).collect();
+    let aside = path.with_file_name(format!("{name}.{:032x}-{suffix}", host.random()));
+    host.rename(path, &aside).await.during("rename", path)?;
+    stored::sync_parent(host, path, Urgency::Foreground).await?;
+    Ok(aside)
+}
+
+/// Removes a directory and the files in it.
+pub(crate) async fn remove_directory(host: &impl Host, path: &Path) -> Result<(), DiskError> {
+    for entry in host.list(path).await.during("list", path)? {
+        let file = path.join(entry.name);
+        host.remove_file(&file).await.during("remove", &file)?;
+    }
+    host.remove_dir(path).await.during("remove", path)
+}

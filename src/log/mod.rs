@@ -1,0 +1,176 @@
+//! One partition on disk: Kafka's segment and index files, and a checkpoint of our own.
+//!
+//! A log has one writer, which calls [`Log::append`], [`Log::roll`], [`Log::truncate`] and
+//! [`Log::capture`] one at a time. Reads, syncs and checkpoints may run beside it. No borrow of
+//! the state crosses an await.
+
+mod append;
+mod checkpoint;
+mod cursor;
+mod directory;
+mod epochs;
+mod files;
+mod index;
+mod read;
+mod recovery;
+mod retention;
+mod search;
+mod segment;
+mod tail;
+mod truncate;
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+pub(crate) use append::Appended;
+pub(crate) use checkpoint::RecoveryPoint;
+pub(crate) use directory::{DirectoryName, remove_directory, set_aside};
+pub(crate) use epochs::EpochEnd;
+use epochs::Epochs;
+use files::OpenFiles;
+use protocol::{LeaderEpoch, Offset, TopicId};
+pub(crate) use read::{Allowance, Fetched, Span};
+pub(crate) use recovery::Replay;
+pub(crate) use search::Stamped;
+use segment::Segment;
+pub(crate) use tail::Origin;
+use tail::{Tail, Tails};
+
+use crate::host::Host;
+use crate::stored::DiskError;
+
+/// What the logs of one shard share: its host, and its allowances of descriptors and memory.
+pub(crate) struct Storage<H: Host> {
+    host: H,
+    files: OpenFiles<H>,
+    tails: Tails,
+}
+
+impl<H: Host> Storage<H> {
+    pub(crate) fn new(host: H, open_files_max: usize, tail_bytes_max: usize) -> Rc<Self> {
+        let (files, tails) = (OpenFiles::new(open_files_max), Tails::new(tail_bytes_max));
+        Rc::new(Self { host, files, tails })
+    }
+
+    /// Lets go of the descriptors and tails that nothing has used since the last sweep.
+    pub(crate) fn sweep(&self) {
+        self.files.sweep();
+        self.tails.sweep();
+    }
+}
+
+pub(crate) struct Log<H: Host> {
+    storage: Rc<Storage<H>>,
+    path: PathBuf,
+    topic_id: TopicId,
+    state: RefCell<State<H>>,
+    tail: Rc<Tail>,
+    /// Held across syncs. Of two at once on one file, only one would hear of an error.
+    durability: async_lock::Mutex<()>,
+    /// After a failed write or sync the kernel may have dropped pages, and a retry would succeed.
+    failed: Cell<bool>,
+    /// Rises when offsets or file names may come to mean something else.
+    generation: Cell<u64>,
+}
+
+struct State<H: Host> {
+    /// Never empty. The last one is active.
+    segments: VecDeque<Rc<Segment<H>>>,
+    /// Out of the log, but still named by the checkpoint on disk.
+    retired: Vec<Rc<Segment<H>>>,
+    epochs: Epochs,
+    start_offset: Offset,
+    synced_offset: Offset,
+    /// The start and end offsets in the checkpoint on disk.
+    checkpointed: (Offset, Offset),
+}
+
+impl<H: Host> Log<H> {
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(crate) fn start_offset(&self) -> Offset {
+        self.state.borrow().start_offset
+    }
+
+    /// The offset after the last batch that would survive a kill.
+    pub(crate) fn end_offset(&self) -> Offset {
+        self.state.borrow().active().summary.borrow().next_offset
+    }
+
+    /// The offset after the last batch that would survive a power cut.
+    pub(crate) fn synced_offset(&self) -> Offset {
+        self.state.borrow().synced_offset
+    }
+
+    /// The start and end offsets that the checkpoint on disk has.
+    pub(crate) fn checkpointed(&self) -> (Offset, Offset) {
+        self.state.borrow().checkpointed
+    }
+
+    pub(crate) fn size_bytes(&self) -> u64 {
+        self.state.borrow().segments.iter().map(|segment| segment.size_bytes()).sum()
+    }
+
+    /// The epoch of the last batch.
+    pub(crate) fn last_epoch(&self) -> LeaderEpoch {
+        self.state.borrow().epochs.last()
+    }
+
+    /// The epoch of the batch at `offset`, or of the last one before it.
+    pub(crate) fn epoch_at(&self, offset: Offset) -> Option<LeaderEpoch> {
+        self.state.borrow().epochs.at(offset)
+    }
+
+    /// The greatest epoch up to `epoch` that has batches here, or `epoch` itself if there is
+    /// none; and where the next one starts, unless it is the last.
+    pub(crate) fn end_of_epoch(&self, epoch: LeaderEpoch) -> (LeaderEpoch, Option<Offset>) {
+        self.state.borrow().epochs.end_of(epoch)
+    }
+
+    /// Ends the use of the directory: waits for a running checkpoint, and refuses all later changes.
+    pub(crate) async fn close(&self) {
+        let _durability = self.durability.lock().await;
+        self.failed.set(true);
+        self.invalidate_reads();
+    }
+
+    fn host(&self) -> &H {
+        &self.storage.host
+    }
+
+    fn active(&self) -> Rc<Segment<H>> {
+        Rc::clone(self.state.borrow().active())
+    }
+
+    fn invalidate_reads(&self) {
+        self.generation.update(|generation| generation + 1);
+        self.tail.clear();
+    }
+
+    /// Runs a change to the files, unless an earlier one has failed.
+    async fn change<T>(
+        &self,
+        change: impl Future<Output = Result<T, DiskError>>,
+    ) -> Result<T, DiskError> {
+        if self.failed.get() {
+            return Err(DiskError::damaged(&self.path, "it is closed, or an earlier write failed"));
+        }
+        change.await.inspect_err(|_| self.failed.set(true))
+    }
+}
+
+impl<H: Host> State<H> {
+    fn active(&self) -> &Rc<Segment<H>> {
+        self.segments.back().expect("a log has an active segment")
+    }
+
+    /// The place of the first segment that reaches past `offset`, or else of the active one.
+    fn place_of(&self, offset: Offset) -> usize {
+        let before = |segment: &Rc<Segment<H>>| segment.summary.borrow().next_offset <= offset;
+        self.segments.partition_point(before).min(self.segments.len() - 1)
+    }
+}

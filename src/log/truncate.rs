@@ -1,0 +1,140 @@
+//! Moving a log's end back to where it forked from its leader's, or giving it up to start elsewhere.
+
+use std::rc::Rc;
+
+use bytes::Bytes;
+use protocol::Offset;
+
+use super::Log;
+use super::cursor::Cursor;
+use super::epochs::Epochs;
+use super::segment::{Segment, Summary};
+use crate::host::{Host, Open, Urgency};
+use crate::stored::{DiskError, During};
+
+/// Replication waits for all of this.
+const URGENCY: Urgency = Urgency::Foreground;
+
+impl<H: Host> Log<H> {
+    /// Durably drops the batch that holds `offset` and all after it. If the log does not reach
+    /// from before `offset` to it, the log is emptied and starts there.
+    ///
+    /// `rewind` is told the new end when it takes effect, and returns what is derived up to it.
+    pub(crate) async fn truncate(
+        &self,
+        offset: Offset,
+        rewind: impl FnOnce(Offset) -> Bytes,
+    ) -> Result<(), DiskError> {
+        let _durability = self.durability.lock().await;
+        let first_offset = self.state.borrow().segments[0].base_offset();
+        self.change(async {
+            if (first_offset..=self.end_offset()).contains(&offset) {
+                self.cut(offset, rewind).await
+            } else {
+                self.restart(offset, rewind).await
+            }
+        })
+        .await
+    }
+
+    async fn cut(
+        &self,
+        offset: Offset,
+        rewind: impl FnOnce(Offset) -> Bytes,
+    ) -> Result<(), DiskError> {
+        let segment = {
+            let state = self.state.borrow();
+            Rc::clone(&state.segments[state.place_of(offset)])
+        };
+        let (summary, offset_entries, time_entries) =
+            self.summarize_before(&segment, offset).await?;
+        let (end_offset, size_bytes) = (summary.next_offset, summary.size_bytes);
+
+        self.invalidate_reads();
+        segment.summary.replace(summary);
+        segment.synced_bytes.update(|synced| synced.min(size_bytes));
+        segment.offsets.rewind(offset_entries);
+        segment.times.rewind(time_entries);
+        let dropped = {
+            let mut state = self.state.borrow_mut();
+            state.epochs.truncate(end_offset);
+            state.start_offset = state.start_offset.min(end_offset);
+            let kept = state.segments.partition_point(|s| s.base_offset() <= segment.base_offset());
+            state.segments.split_off(kept)
+        };
+
+        // The checkpoint goes first: it must never name bytes that are gone.
+        self.save(self.capture(rewind(end_offset)), URGENCY).await?;
+        self.remove_durably(dropped.iter().rev()).await?;
+        let (host, path) = (self.host(), segment.data.path());
+        let file = segment.data.get(&self.storage, Open::Existing).await?;
+        host.truncate(&file, size_bytes).await.during("truncate", path)?;
+        host.sync(&file, URGENCY).await.during("sync", path)?;
+        segment.offsets.trim(&self.storage).await?;
+        segment.times.trim(&self.storage).await
+    }
+
+    /// The segment as it was before the batch that holds `offset`, and its indexes' lengths then.
+    async fn summarize_before(
+        &self,
+        segment: &Segment<H>,
+        offset: Offset,
+    ) -> Result<(Summary, usize, usize), DiskError> {
+        let mut summary = segment.summary.borrow().clone();
+        let mut cursor = segment.seek(&self.storage, offset).await?;
+        let end_offset = cursor.header().await?.map_or(summary.next_offset, |h| h.base_offset);
+        let delta = summary.delta(end_offset);
+        let indexed = segment.offsets.search(&self.storage, |e| e.offset_delta < delta).await?;
+        let timed = segment.times.search(&self.storage, |e| e.offset_delta < delta).await?;
+
+        // The time index has the greatest timestamp up to the last indexed batch; the rest is read.
+        summary.indexed_position = indexed.map_or(0, |(_, entry)| entry.position.into());
+        summary.indexed_timestamp_ms = timed.map_or(-1, |(_, entry)| entry.timestamp_ms);
+        summary.max_timestamp_ms = summary.indexed_timestamp_ms;
+        summary.offset_of_max =
+            summary.base_offset + timed.map_or(0, |(_, e)| e.offset_delta.into());
+        summary.size_bytes = summary.indexed_position;
+        summary.next_offset = end_offset;
+        let unindexed = summary.indexed_position..cursor.position;
+        let mut cursor = Cursor::open(&self.storage, &segment.data, unindexed).await?;
+        while let Some(header) = cursor.header().await? {
+            summary.extend(&header, summary.modified_ms);
+            cursor.skip(&header);
+        }
+        Ok((summary, indexed.map_or(0, |(count, _)| count), timed.map_or(0, |(count, _)| count)))
+    }
+
+    async fn restart(
+        &self,
+        offset: Offset,
+        rewind: impl FnOnce(Offset) -> Bytes,
+    ) -> Result<(), DiskError> {
+        if self.state.borrow().retired.iter().any(|segment| segment.base_offset() == offset) {
+            // The new segment needs that one's name, which only a checkpoint frees.
+            self.save(self.capture(Bytes::new()), URGENCY).await?;
+        }
+        let segment = Rc::new(Segment::create(&self.storage, &self.path, offset).await?);
+        self.invalidate_reads();
+        let dropped = {
+            let mut state = self.state.borrow_mut();
+            state.epochs = Epochs::default();
+            state.start_offset = offset;
+            let mut dropped = std::mem::take(&mut state.retired);
+            dropped.extend(std::mem::replace(&mut state.segments, [segment].into()));
+            dropped
+        };
+        self.save(self.capture(rewind(offset)), URGENCY).await?;
+        self.remove_durably(dropped.iter()).await
+    }
+
+    /// A dropped segment that came back after a crash could seem to continue the log.
+    async fn remove_durably(
+        &self,
+        segments: impl Iterator<Item = &Rc<Segment<H>>>,
+    ) -> Result<(), DiskError> {
+        for segment in segments {
+            segment.remove(self.host()).await?;
+        }
+        self.host().sync_dir(&self.path, URGENCY).await.during("sync", &self.path)
+    }
+}
