@@ -106,8 +106,8 @@ fn make_executor() -> Result<LocalExecutor, StartError> {
 
 /// Gives back the 192 KiB that each executor locks for file I/O which it never does here.
 ///
-/// Otherwise about 30 shards use up the default memlock limit. glommio does not show its rings,
-/// so this asks every ring of the process; ours register no buffers, and refuse.
+/// Otherwise about 40 shards use up the default memlock limit, which zero-copy sends need too.
+/// glommio does not show its rings, so this asks every ring of the process; ours refuse.
 fn unlock_glommio_buffers() {
     const UNREGISTER_BUFFERS: libc::c_uint = 1;
     for entry in std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten() {

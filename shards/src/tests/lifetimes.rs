@@ -180,3 +180,16 @@ fn the_exit_waits_for_operations_and_then_frees_what_they_held() {
     assert_eq!((watch.strong_count(), descriptors_under(directory.path())), (0, 0));
     assert!(noise(4 * MIB).starts_with(&futures_lite::future::block_on(read_to_end(peer))));
 }
+
+#[test]
+fn the_exit_finishes_the_closes_that_are_queued() {
+    let directory = tempfile::tempdir().unwrap();
+    for _ in 0..10 {
+        let path = directory.path().join("file");
+        on_shard(async move || {
+            let opens = (0..100).map(|_| File::open(&path, Open::OrCreate));
+            futures_util::future::try_join_all(opens).await.unwrap();
+        });
+        assert_eq!(descriptors_under(directory.path()), 0);
+    }
+}

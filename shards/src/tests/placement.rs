@@ -110,6 +110,10 @@ fn sixty_four_shards_start_under_the_default_memlock_limit_as_an_ordinary_user()
             };
             (go, start(anywhere(), main).unwrap())
         });
+        // Not every kernel counts rings against the limit, but zero-copy sends always need it.
+        let status = std::fs::read_to_string("/proc/self/status").unwrap();
+        let pinned = status.lines().find_map(|line| line.strip_prefix("VmPin:"));
+        assert_eq!(pinned.map(str::trim), Some("0 kB"));
         for (go, shard) in shards {
             go.send(()).unwrap();
             assert!(shard.join());
