@@ -1,0 +1,167 @@
+//! The cluster's metadata at one point in the log of records.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use protocol::{BrokerId, PartitionIndex, Str, TopicId};
+
+use super::record::{
+    Broker, ConfigRecord, ConfigTarget, Partition, PartitionRecord, ProducerIdsRecord, Record,
+    TopicRecord,
+};
+use crate::config::{Layers, Overrides, Settings};
+
+/// A clone costs a few counters, and never sees later records. A topic that a record leaves
+/// alone stays the same `Arc`, so [`Arc::ptr_eq`] finds what changed between two images.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Image {
+    topics: Arc<HashMap<TopicId, Arc<Topic>>>,
+    topic_ids: Arc<BTreeMap<Str, TopicId>>,
+    brokers: Arc<BTreeMap<BrokerId, Broker>>,
+    cluster_configs: Arc<Overrides>,
+    /// Only of the brokers that have any.
+    broker_configs: Arc<BTreeMap<BrokerId, Overrides>>,
+    next_producer_id: i64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Topic {
+    pub id: TopicId,
+    pub name: Str,
+    /// By index.
+    pub partitions: Vec<Partition>,
+    pub configs: Overrides,
+}
+
+impl Image {
+    /// In order of name.
+    pub fn topics(&self) -> impl Iterator<Item = &Arc<Topic>> {
+        self.topic_ids.values().filter_map(|id| self.topics.get(id))
+    }
+
+    pub fn topic(&self, name: &str) -> Option<&Arc<Topic>> {
+        self.topic_by_id(*self.topic_ids.get(name)?)
+    }
+
+    pub fn topic_by_id(&self, id: TopicId) -> Option<&Arc<Topic>> {
+        self.topics.get(&id)
+    }
+
+    /// In order of id.
+    pub fn brokers(&self) -> impl Iterator<Item = &Broker> {
+        self.brokers.values()
+    }
+
+    pub fn broker(&self, id: BrokerId) -> Option<&Broker> {
+        self.brokers.get(&id)
+    }
+
+    /// The defaults for topics on the broker that has these settings.
+    pub fn layers<'a>(&'a self, settings: &'a Settings) -> Layers<'a> {
+        static NONE: Overrides = Overrides::new();
+        let broker = self.broker_configs.get(&settings.node_id).unwrap_or(&NONE);
+        Layers { settings, cluster: &self.cluster_configs, broker }
+    }
+
+    pub fn next_producer_id(&self) -> i64 {
+        self.next_producer_id
+    }
+
+    /// A record that creates a topic twice, names a missing one or leaves a gap among partitions
+    /// changes nothing. The controller writes no such record.
+    pub fn apply(&mut self, record: &Record) {
+        match record {
+            Record::Broker(broker) => {
+                Arc::make_mut(&mut self.brokers).insert(broker.id, broker.clone());
+            }
+            Record::Topic(record) => self.add_topic(record),
+            Record::Partition(record) => self.set_partition(record),
+            Record::RemoveTopic(record) => self.remove_topic(record.id),
+            Record::Config(record) => self.set_config(record),
+            Record::ProducerIds(record) => {
+                self.next_producer_id = self.next_producer_id.max(record.next);
+            }
+        }
+    }
+
+    /// A snapshot: replayed onto an empty image, these give one equal to this.
+    pub fn records(&self) -> Vec<Record> {
+        let mut records: Vec<_> = self.brokers().cloned().map(Record::Broker).collect();
+        records.extend(config_records(ConfigTarget::Cluster, &self.cluster_configs));
+        for (&id, configs) in self.broker_configs.iter() {
+            records.extend(config_records(ConfigTarget::Broker(id), configs));
+        }
+        records.extend(self.topics().flat_map(|topic| topic.records()));
+        records.push(Record::ProducerIds(ProducerIdsRecord { next: self.next_producer_id }));
+        records
+    }
+
+    fn add_topic(&mut self, &TopicRecord { id, ref name }: &TopicRecord) {
+        if !self.topics.contains_key(&id) && !self.topic_ids.contains_key(name) {
+            let topic = Topic { id, name: name.clone(), ..Topic::default() };
+            Arc::make_mut(&mut self.topics).insert(id, Arc::new(topic));
+            Arc::make_mut(&mut self.topic_ids).insert(name.clone(), id);
+        }
+    }
+
+    fn remove_topic(&mut self, id: TopicId) {
+        if let Some(topic) = Arc::make_mut(&mut self.topics).remove(&id) {
+            Arc::make_mut(&mut self.topic_ids).remove(&topic.name);
+        }
+    }
+
+    fn set_partition(&mut self, PartitionRecord { topic_id, index, partition }: &PartitionRecord) {
+        let Some(Topic { partitions, .. }) = self.topic_mut(*topic_id) else { return };
+        match usize::try_from(index.0) {
+            Ok(index) if index < partitions.len() => partitions[index] = partition.clone(),
+            Ok(index) if index == partitions.len() => partitions.push(partition.clone()),
+            _ => {}
+        }
+    }
+
+    fn set_config(&mut self, ConfigRecord { target, name, value }: &ConfigRecord) {
+        let set = |configs: &mut Overrides| match value {
+            Some(value) => configs.insert(name.clone(), value.clone()),
+            None => configs.remove(name),
+        };
+        match *target {
+            ConfigTarget::Cluster => {
+                set(Arc::make_mut(&mut self.cluster_configs));
+            }
+            ConfigTarget::Broker(id) => {
+                let all = Arc::make_mut(&mut self.broker_configs);
+                set(all.entry(id).or_default());
+                all.retain(|_, configs| !configs.is_empty());
+            }
+            ConfigTarget::Topic(id) => {
+                if let Some(topic) = self.topic_mut(id) {
+                    set(&mut topic.configs);
+                }
+            }
+        }
+    }
+
+    fn topic_mut(&mut self, id: TopicId) -> Option<&mut Topic> {
+        Arc::make_mut(&mut self.topics).get_mut(&id).map(Arc::make_mut)
+    }
+}
+
+impl Topic {
+    /// The records that create the topic as it is.
+    pub fn records(&self) -> impl Iterator<Item = Record> {
+        let partitions = (0..).zip(&self.partitions);
+        std::iter::once(Record::Topic(TopicRecord { id: self.id, name: self.name.clone() }))
+            .chain(config_records(ConfigTarget::Topic(self.id), &self.configs))
+            .chain(partitions.map(|(index, state)| self.partition_record(index, state.clone())))
+    }
+
+    pub fn partition_record(&self, index: i32, partition: Partition) -> Record {
+        let index = PartitionIndex(index);
+        Record::Partition(PartitionRecord { topic_id: self.id, index, partition })
+    }
+}
+
+fn config_records(target: ConfigTarget, configs: &Overrides) -> impl Iterator<Item = Record> {
+    configs.iter().map(move |(name, value)| target.record(name, Some(value)))
+}
