@@ -1,5 +1,6 @@
 //! The broker.
 mod config;
+mod controller;
 mod host;
 mod metadata;
 #[cfg(test)]

@@ -39,6 +39,25 @@ pub(crate) enum Source {
     Logger = 6,
 }
 
+/// What the config APIs can name, numbered as on the wire.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ResourceType {
+    Topic = 2,
+    Broker = 4,
+    BrokerLogger = 8,
+    ClientMetrics = 16,
+    Group = 32,
+}
+
+impl ResourceType {
+    pub const ALL: [Self; 5] =
+        [Self::Group, Self::ClientMetrics, Self::BrokerLogger, Self::Broker, Self::Topic];
+
+    pub fn from_wire(number: i8) -> Option<Self> {
+        Self::ALL.into_iter().find(|&resource_type| resource_type as i8 == number)
+    }
+}
+
 impl Layers<'_> {
     pub fn describe_topic(&self, overrides: &Overrides) -> Vec<Entry> {
         let entries = topic_settings(overrides).map(|setting| {

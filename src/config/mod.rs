@@ -16,7 +16,7 @@ mod table;
 mod tests;
 mod value;
 
-pub(crate) use describe::{Entry, Source};
+pub(crate) use describe::{Entry, ResourceType};
 pub(crate) use dynamic::{Scope, check_topic_overrides};
 pub(crate) use layers::{Layers, Overrides, TopicConfig};
 pub(crate) use listeners::Listener;

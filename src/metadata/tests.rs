@@ -128,7 +128,7 @@ fn records_from_a_newer_release_are_refused() {
         bytes[position] = byte;
         let error = protocol::decode::<Record>(Bytes::from(bytes), 0).unwrap_err();
         assert!(
-            matches!(error, DecodeError::UnknownVariant { variant, .. } if variant == byte.into())
+            matches!(error, DecodeError::UnknownVariant { variant, .. } if variant == i32::from(byte))
         );
     }
 }

@@ -1,0 +1,214 @@
+//! AlterConfigs, which replaces all of a resource's overrides, and IncrementalAlterConfigs, which
+//! edits them.
+
+use std::collections::BTreeSet;
+
+use protocol::messages::{alter_configs as whole, incremental_alter_configs as incremental};
+use protocol::{ErrorCode, Str};
+
+use super::Decision;
+use super::refusal::{Outcome, Refusal, check_batch, repeated, status};
+use crate::config::{Layers, Overrides, ResourceType, Scope, check_topic_overrides, quoted};
+use crate::metadata::{ConfigTarget, Image, Record, check_topic_name};
+
+/// More than Kafka has. Only a broker's can get this far, since they may have any name.
+const OVERRIDES_MAX: usize = 256;
+
+pub(super) const SET: i8 = 0;
+pub(super) const DELETE: i8 = 1;
+pub(super) const APPEND: i8 = 2;
+pub(super) const SUBTRACT: i8 = 3;
+
+type Edit = incremental::AlterableConfig;
+
+/// What either request asks for one resource.
+struct Change {
+    resource_type: i8,
+    resource_name: Str,
+    /// Whether the edits start from nothing.
+    replaces: bool,
+    edits: Vec<Edit>,
+}
+
+pub(super) fn replace(
+    image: &Image,
+    layers: Layers,
+    request: whole::AlterConfigsRequest,
+) -> Decision<whole::AlterConfigsResponse> {
+    let set = |whole::AlterableConfig { name, value }| Edit { name, config_operation: SET, value };
+    let changes = request.resources.into_iter().map(|resource| Change {
+        resource_type: resource.resource_type,
+        resource_name: resource.resource_name,
+        replaces: true,
+        edits: resource.configs.into_iter().map(set).collect(),
+    });
+    let (records, results) = decide(image, layers, changes.collect());
+    let responses = results.into_iter().map(|result| whole::AlterConfigsResourceResponse {
+        error_code: result.error_code,
+        error_message: result.error_message,
+        resource_type: result.resource_type,
+        resource_name: result.resource_name,
+    });
+    let reply = whole::AlterConfigsResponse { responses: responses.collect(), throttle_time_ms: 0 };
+    Decision::unless(request.validate_only, records, reply)
+}
+
+pub(super) fn edit(
+    image: &Image,
+    layers: Layers,
+    request: incremental::IncrementalAlterConfigsRequest,
+) -> Decision<incremental::IncrementalAlterConfigsResponse> {
+    let changes = request.resources.into_iter().map(|resource| Change {
+        resource_type: resource.resource_type,
+        resource_name: resource.resource_name,
+        replaces: false,
+        edits: resource.configs,
+    });
+    let (records, responses) = decide(image, layers, changes.collect());
+    let reply = incremental::IncrementalAlterConfigsResponse { responses, throttle_time_ms: 0 };
+    Decision::unless(request.validate_only, records, reply)
+}
+
+fn decide(
+    image: &Image,
+    layers: Layers,
+    changes: Vec<Change>,
+) -> (Vec<Record>, Vec<incremental::AlterConfigsResourceResponse>) {
+    let bounded = check_batch(changes.len(), "resources");
+    let repeated = repeated(changes.iter().map(Change::resource));
+    let mut records = Vec::new();
+    let results = changes.iter().map(|change| {
+        let outcome = bounded.clone().and_then(|()| {
+            if repeated.contains(&change.resource()) {
+                return Err(Refusal::invalid_request("The request names this resource twice."));
+            }
+            change.records(image, layers)
+        });
+        let (error_code, error_message) = status(outcome.map(|new| records.extend(new)));
+        incremental::AlterConfigsResourceResponse {
+            error_code,
+            error_message,
+            resource_type: change.resource_type,
+            resource_name: change.resource_name.clone(),
+        }
+    });
+    let results = results.collect();
+    (records, results)
+}
+
+impl Change {
+    fn resource(&self) -> (i8, &str) {
+        (self.resource_type, &self.resource_name)
+    }
+
+    fn records(&self, image: &Image, layers: Layers) -> Outcome<Vec<Record>> {
+        self.check_edits()?;
+        let message = match ResourceType::from_wire(self.resource_type) {
+            Some(ResourceType::Topic) => return self.topic_records(image),
+            Some(ResourceType::Broker) => return self.broker_records(layers),
+            Some(ResourceType::BrokerLogger) => "The log level is shard.log.level, read at start.",
+            Some(ResourceType::ClientMetrics) => "Client metrics are not built yet.",
+            Some(ResourceType::Group) => "Groups are not built yet.",
+            None => &format!("Resource type {} is unknown.", self.resource_type),
+        };
+        Err(Refusal::invalid_request(message))
+    }
+
+    fn check_edits(&self) -> Outcome {
+        let mut names = BTreeSet::new();
+        for Edit { name, config_operation, value } in &self.edits {
+            let problem = match *config_operation {
+                _ if !names.insert(name) => "is named twice",
+                SET | APPEND | SUBTRACT if value.is_none() => "has a null value",
+                SET | DELETE | APPEND | SUBTRACT => continue,
+                _ => "has an unknown operation",
+            };
+            return Err(Refusal::invalid_request(format!("Setting {} {problem}.", quoted(name))));
+        }
+        Ok(())
+    }
+
+    fn topic_records(&self, image: &Image) -> Outcome<Vec<Record>> {
+        let name = &self.resource_name;
+        if name.is_empty() {
+            return Err(Refusal::invalid_request("Defaults for topics are broker settings."));
+        }
+        check_topic_name(name)
+            .map_err(|error| Refusal::new(ErrorCode::INVALID_TOPIC_EXCEPTION, error.to_string()))?;
+        // As in Kafka, a bad setting is reported before a missing topic.
+        let topic = image.topic(name);
+        let new = self.apply(Scope::Topic, topic.map_or(&Overrides::new(), |it| &it.configs))?;
+        check_topic_overrides(&new).map_err(Refusal::invalid_config)?;
+        let topic = topic.ok_or_else(|| {
+            Refusal::new(
+                ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
+                format!("No topic is named '{name}'."),
+            )
+        })?;
+        Ok(differences(ConfigTarget::Topic(topic.id), &topic.configs, &new))
+    }
+
+    fn broker_records(&self, layers: Layers) -> Outcome<Vec<Record>> {
+        let id = layers.settings.node_id;
+        // Only the plain spelling, so that one request cannot change a broker under two names.
+        let (target, old) = match self.resource_name.as_str() {
+            "" => (ConfigTarget::Cluster, layers.cluster),
+            name if name == id.to_string() => (ConfigTarget::Broker(id), layers.broker),
+            name => {
+                let message = format!("This is broker {id}, not {}.", quoted(name));
+                return Err(Refusal::invalid_request(message));
+            }
+        };
+        let new = self.apply(Scope::Broker, old)?;
+        if new.len() > OVERRIDES_MAX {
+            let message = format!("A broker may have at most {OVERRIDES_MAX} dynamic settings.");
+            return Err(Refusal::new(ErrorCode::POLICY_VIOLATION, message));
+        }
+        for (name, text) in new.iter().filter(|&(name, text)| old.get(name) != Some(text)) {
+            Scope::Broker.check(name, text).map_err(Refusal::invalid_request)?;
+        }
+        // Which replicas may lead depends on it, so all brokers must agree.
+        let sets_min_isr = self.edits.iter().any(|edit| edit.name == "min.insync.replicas");
+        if sets_min_isr && target != ConfigTarget::Cluster {
+            return Err(Refusal::invalid_config(
+                "min.insync.replicas can be set for a topic or for all brokers, but not for one.",
+            ));
+        }
+        Ok(differences(target, old, &new))
+    }
+
+    fn apply(&self, scope: Scope, old: &Overrides) -> Outcome<Overrides> {
+        let mut new = if self.replaces { Overrides::new() } else { old.clone() };
+        for Edit { name, config_operation, value } in &self.edits {
+            let value = value.clone().unwrap_or_default();
+            match *config_operation {
+                SET => new.insert(name.clone(), value),
+                DELETE => new.remove(name),
+                operation => {
+                    let default = scope.list_default(name).ok_or_else(|| {
+                        Refusal::invalid_config(format!("Setting {} is not a list.", quoted(name)))
+                    })?;
+                    let list = new.get(name).map_or(default, Str::as_str);
+                    new.insert(name.clone(), edit_list(list, operation, &value))
+                }
+            };
+        }
+        Ok(new)
+    }
+}
+
+fn edit_list(list: &str, operation: i8, operand: &str) -> Str {
+    fn items(list: &str) -> impl Iterator<Item = &str> {
+        list.split(',').map(str::trim).filter(|item| !item.is_empty())
+    }
+    let (appended, subtracted) = if operation == APPEND { (operand, "") } else { ("", operand) };
+    let mut left_out: BTreeSet<_> = items(subtracted).collect();
+    let kept = items(list).chain(items(appended)).filter(|item| left_out.insert(item));
+    kept.collect::<Vec<_>>().join(",").into()
+}
+
+fn differences(target: ConfigTarget, old: &Overrides, new: &Overrides) -> Vec<Record> {
+    let names: BTreeSet<_> = old.keys().chain(new.keys()).collect();
+    let changed = names.into_iter().filter(|&name| old.get(name) != new.get(name));
+    changed.map(|name| target.record(name, new.get(name))).collect()
+}
