@@ -3,6 +3,7 @@
 mod message;
 mod reader;
 mod values;
+mod variants;
 mod writer;
 
 use bytes::Bytes;
