@@ -176,7 +176,10 @@ fn check_plaintext(given: &Given, name: &str, is_controller: bool) -> Result<(),
         }
     }
     if protocols.is_empty() && (!is_controller || given.has(PROTOCOL_MAP)) {
-        let problem = format!("{name} has no protocol; add {name}:PLAINTEXT to {PROTOCOL_MAP}");
+        let mut problem = format!("{name} has no protocol; add {name}:PLAINTEXT to {PROTOCOL_MAP}");
+        if !is_controller {
+            problem += ", or if it is the controller's, add it to controller.listener.names";
+        }
         return Err(given.error("listeners", problem));
     }
     match protocols.into_iter().find(|&protocol| protocol != "PLAINTEXT") {
