@@ -7,15 +7,17 @@ use foldhash::HashMap;
 use protocol::{BrokerId, PartitionIndex, Str, TopicId};
 
 use super::record::{
-    Broker, ConfigRecord, ConfigTarget, Partition, PartitionRecord, ProducerIdsRecord, Record,
-    TopicRecord,
+    BrokerIdsRecord, ClusterRecord, ConfigRecord, ConfigTarget, PartitionRecord, ProducerIdsRecord,
+    Record, TopicRecord,
 };
+use super::{Broker, Partition, PartitionId};
 use crate::config::{Layers, Overrides, Settings};
 
 /// A clone costs a few counters, and never sees later records. A topic that a record leaves
 /// alone stays the same `Arc`, so [`Arc::ptr_eq`] finds what changed between two images.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Image {
+    cluster_id: Option<Str>,
     topics: Arc<HashMap<TopicId, Arc<Topic>>>,
     topic_ids: Arc<BTreeMap<Str, TopicId>>,
     brokers: Arc<BTreeMap<BrokerId, Broker>>,
@@ -23,6 +25,7 @@ pub(crate) struct Image {
     /// Only of the brokers that have any.
     broker_configs: Arc<BTreeMap<BrokerId, Overrides>>,
     next_producer_id: i64,
+    last_generated_broker_id: BrokerId,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -35,6 +38,11 @@ pub(crate) struct Topic {
 }
 
 impl Image {
+    /// None until the first active controller has named the cluster. It never changes after that.
+    pub fn cluster_id(&self) -> Option<&Str> {
+        self.cluster_id.as_ref()
+    }
+
     /// In order of name.
     pub fn topics(&self) -> impl Iterator<Item = &Arc<Topic>> {
         self.topic_ids.values().filter_map(|id| self.topics.get(id))
@@ -48,6 +56,18 @@ impl Image {
         self.topics.get(&id)
     }
 
+    pub fn partition(&self, id: PartitionId) -> Option<&Partition> {
+        self.topic_by_id(id.topic_id)?.partitions.get(usize::try_from(id.index.0).ok()?)
+    }
+
+    /// In order of topic name and index.
+    pub fn partitions(&self) -> impl Iterator<Item = (PartitionId, &Partition)> {
+        self.topics().flat_map(|topic| {
+            let id = |index| PartitionId { topic_id: topic.id, index: PartitionIndex(index) };
+            (0..).map(id).zip(&topic.partitions)
+        })
+    }
+
     /// In order of id.
     pub fn brokers(&self) -> impl Iterator<Item = &Broker> {
         self.brokers.values()
@@ -59,9 +79,18 @@ impl Image {
 
     /// The defaults for topics on the broker that has these settings.
     pub fn layers<'a>(&'a self, settings: &'a Settings) -> Layers<'a> {
-        static NONE: Overrides = Overrides::new();
-        let broker = self.broker_configs.get(&settings.node_id).unwrap_or(&NONE);
+        let broker = self.broker_configs(settings.node_id);
         Layers { settings, cluster: &self.cluster_configs, broker }
+    }
+
+    /// What was set for this one broker at run time.
+    pub fn broker_configs(&self, id: BrokerId) -> &Overrides {
+        static NONE: Overrides = Overrides::new();
+        self.broker_configs.get(&id).unwrap_or(&NONE)
+    }
+
+    pub fn last_generated_broker_id(&self) -> BrokerId {
+        self.last_generated_broker_id
     }
 
     pub fn next_producer_id(&self) -> i64 {
@@ -72,6 +101,9 @@ impl Image {
     /// changes nothing. The controller writes no such record.
     pub fn apply(&mut self, record: &Record) {
         match record {
+            Record::Cluster(record) => {
+                self.cluster_id.get_or_insert_with(|| record.id.clone());
+            }
             Record::Broker(broker) => {
                 Arc::make_mut(&mut self.brokers).insert(broker.id, broker.clone());
             }
@@ -82,18 +114,24 @@ impl Image {
             Record::ProducerIds(record) => {
                 self.next_producer_id = self.next_producer_id.max(record.next);
             }
+            Record::BrokerIds(record) => {
+                self.last_generated_broker_id = self.last_generated_broker_id.max(record.last);
+            }
         }
     }
 
     /// A snapshot: replayed onto an empty image, these give one equal to this.
     pub fn records(&self) -> Vec<Record> {
-        let mut records: Vec<_> = self.brokers().cloned().map(Record::Broker).collect();
+        let cluster = self.cluster_id.clone().map(|id| Record::Cluster(ClusterRecord { id }));
+        let mut records = Vec::from_iter(cluster);
+        records.extend(self.brokers().cloned().map(Record::Broker));
         records.extend(config_records(ConfigTarget::Cluster, &self.cluster_configs));
         for (&id, configs) in self.broker_configs.iter() {
             records.extend(config_records(ConfigTarget::Broker(id), configs));
         }
         records.extend(self.topics().flat_map(|topic| topic.records()));
         records.push(Record::ProducerIds(ProducerIdsRecord { next: self.next_producer_id }));
+        records.push(Record::BrokerIds(BrokerIdsRecord { last: self.last_generated_broker_id }));
         records
     }
 

@@ -1,14 +1,18 @@
 //! Metadata records, and the immutable image that replaying them builds.
 
+mod broker;
 mod image;
+mod partition;
 mod record;
 #[cfg(test)]
 mod tests;
 mod topic_name;
 
+pub(crate) use broker::{Broker, BrokerStatus, Endpoint};
 pub(crate) use image::{Image, Topic};
+pub(crate) use partition::{Partition, PartitionId};
 pub(crate) use record::{
-    Broker, ConfigRecord, ConfigTarget, Endpoint, Partition, PartitionRecord, ProducerIdsRecord,
+    BrokerIdsRecord, ClusterRecord, ConfigRecord, ConfigTarget, PartitionRecord, ProducerIdsRecord,
     Record, RemoveTopicRecord, TopicRecord,
 };
 pub(crate) use topic_name::check_topic_name;

@@ -1,10 +1,9 @@
 //! The changes that the controller decides and every broker replays, and their form as bytes.
 
 use bytes::Bytes;
-use protocol::{
-    BrokerEpoch, BrokerId, DecodeError, LeaderEpoch, PartitionIndex, Reader, Str, TopicId, Uuid,
-    Wire, Writer,
-};
+use protocol::{BrokerId, DecodeError, PartitionIndex, Reader, Str, TopicId, Wire, Writer};
+
+use super::{Broker, Partition};
 
 /// Declares [`Record`]. Each is written as its type, its version and its fields, whatever the
 /// version of the format around it.
@@ -42,7 +41,7 @@ macro_rules! records {
 }
 
 records! {
-    /// A broker has started. This replaces its earlier registration.
+    /// The whole state of a broker that has started, or whose status has changed.
     Broker(Broker): type 0, version 0;
     /// A topic is born. Its settings and partitions follow.
     Topic(TopicRecord): type 1, version 0;
@@ -53,25 +52,13 @@ records! {
     Config(ConfigRecord): type 4, version 0;
     /// A block of producer ids was handed out.
     ProducerIds(ProducerIdsRecord): type 5, version 0;
+    /// The cluster is born. Its first active controller writes this.
+    Cluster(ClusterRecord): type 6, version 0;
+    /// An id was handed to a broker that had none.
+    BrokerIds(BrokerIdsRecord): type 7, version 0;
 }
 
 protocol::message! {
-    pub(crate) struct Broker {
-        pub id: BrokerId,
-        pub epoch: BrokerEpoch,
-        pub rack: Option<Str>,
-        pub endpoints: Vec<Endpoint>,
-        /// The ids of its log directories.
-        pub directories: Vec<Uuid>,
-    }
-
-    /// The address that a broker gives the clients of one listener.
-    pub(crate) struct Endpoint {
-        pub listener: Str,
-        pub host: Str,
-        pub port: u16,
-    }
-
     pub(crate) struct TopicRecord {
         pub id: TopicId,
         pub name: Str,
@@ -81,16 +68,6 @@ protocol::message! {
         pub topic_id: TopicId,
         pub index: PartitionIndex,
         pub partition: Partition,
-    }
-
-    pub(crate) struct Partition {
-        /// The first is the preferred leader.
-        pub replicas: Vec<BrokerId>,
-        pub isr: Vec<BrokerId>,
-        pub leader: BrokerId,
-        pub leader_epoch: LeaderEpoch,
-        /// Rises with every change to the partition.
-        pub partition_epoch: i32,
     }
 
     pub(crate) struct RemoveTopicRecord {
@@ -107,6 +84,15 @@ protocol::message! {
     pub(crate) struct ProducerIdsRecord {
         /// Every id below this one is taken.
         pub next: i64,
+    }
+
+    pub(crate) struct BrokerIdsRecord {
+        /// No id above this one has been handed out.
+        pub last: BrokerId,
+    }
+
+    pub(crate) struct ClusterRecord {
+        pub id: Str,
     }
 }
 

@@ -21,7 +21,11 @@ fn partition(topic: u8, index: i32, epoch: i32) -> Record {
     let partition = Partition {
         replicas: vec![BrokerId(1), BrokerId(2)],
         isr: vec![BrokerId(2)],
+        eligible: vec![BrokerId(1)],
+        offline: vec![],
         leader: BrokerId(2),
+        successor: BrokerId::NONE,
+        min_isr: 2,
         leader_epoch: LeaderEpoch(epoch),
         partition_epoch: 4,
     };
@@ -36,9 +40,16 @@ fn broker(id: i32) -> Record {
     Record::Broker(Broker {
         id: BrokerId(id),
         epoch: BrokerEpoch(2),
+        incarnation: Uuid([4; 16]),
+        status: BrokerStatus::ShuttingDown,
         rack: Some("r".into()),
         endpoints: vec![Endpoint { listener: "L".into(), host: "h".into(), port: 9 }],
+        inter_broker_listener: "L".into(),
         directories: vec![Uuid([3; 16])],
+        min_insync_replicas: 6,
+        retired: true,
+        served_epoch: BrokerEpoch(2),
+        predecessor: Uuid([5; 16]),
     })
 }
 
@@ -105,16 +116,22 @@ fn a_broker_sees_its_own_overrides_and_the_clusters() {
 #[test]
 fn the_stored_form_does_not_change() {
     let topic_id = "01".repeat(16);
-    let broker_body =
-        format!("000000010000000000000002027202024c026800090002{}00", "03".repeat(16));
-    let replicas = "030000000100000002020000000200000002";
+    let [directory, incarnation, predecessor] = ["03", "04", "05"].map(|byte| byte.repeat(16));
+    let epoch = "0000000000000002";
+    let broker_body = format!(
+        "00000001{epoch}{incarnation}02027202024c0268000900024c02{directory}0000000601{epoch}\
+         {predecessor}00"
+    );
+    let replicas = "030000000100000002020000000202000000010100000002ffffffff00000002";
     for (record, hex) in [
-        (broker(1), format!("000029{broker_body}")),
+        (broker(1), format!("000059{broker_body}")),
         (topic(1, "a"), format!("010014{topic_id}026100")),
-        (partition(1, 5, 3), format!("020031{topic_id}00000005{replicas}00000003000000040000")),
+        (partition(1, 5, 3), format!("02003f{topic_id}00000005{replicas}00000003000000040000")),
         (remove(1), format!("030012{topic_id}00")),
         (config(ConfigTarget::Topic(id(1)), "a", None), format!("04001602{topic_id}02610000")),
         (Record::ProducerIds(ProducerIdsRecord { next: 9 }), "05000a000000000000000900".into()),
+        (Record::BrokerIds(BrokerIdsRecord { last: BrokerId(9) }), "0700060000000900".into()),
+        (Record::Cluster(ClusterRecord { id: "a".into() }), "060004026100".into()),
     ] {
         let bytes = protocol::encode(&record, 0);
         assert_eq!(format!("{bytes:x}"), hex, "{record:?}");
@@ -140,6 +157,7 @@ fn any_record() -> impl Strategy<Value = Record> {
         (0..3u8).prop_map(|number| ConfigTarget::Topic(id(number))),
     ];
     prop_oneof![
+        "[ab]".prop_map(|id| Record::Cluster(ClusterRecord { id: id.into() })),
         (0..2).prop_map(broker),
         (0..3u8, "[abc]").prop_map(|(number, name)| topic(number, &name)),
         (0..3u8, -1..3, any::<i32>())
@@ -151,6 +169,7 @@ fn any_record() -> impl Strategy<Value = Record> {
             value.as_deref()
         )),
         any::<i64>().prop_map(|next| Record::ProducerIds(ProducerIdsRecord { next })),
+        any::<i32>().prop_map(|id| Record::BrokerIds(BrokerIdsRecord { last: BrokerId(id) })),
     ]
 }
 
