@@ -3,6 +3,8 @@ mod config;
 mod controller;
 mod host;
 mod metadata;
+mod peer;
+mod quorum;
 #[cfg(test)]
 mod sim;
 mod stored;

@@ -33,6 +33,8 @@ pub(crate) enum DiskError {
     Damaged { path: PathBuf, problem: String },
     #[error("{path:?} has format version {version}, which only a later shardlog reads")]
     UnknownVersion { path: PathBuf, version: i16 },
+    #[error("{path:?} does not belong here: {problem}")]
+    Foreign { path: PathBuf, problem: String },
 }
 
 impl DiskError {

@@ -1,0 +1,1 @@
+//! The handshake and the channel, on simulated machines.

@@ -1,0 +1,4 @@
+//! The quorum on simulated machines.
+
+mod alone;
+mod rig;

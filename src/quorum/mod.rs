@@ -1,0 +1,116 @@
+//! Where metadata records are agreed and kept.
+//!
+//! The controller sees only [`Quorum`]. [`Raft`] is the store that is embedded in the nodes.
+
+mod embedded;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub(crate) use embedded::{Raft, RaftConfig};
+use protocol::{BrokerId, DecodeError, Offset, Reader, Uuid, Wire, Writer};
+
+use crate::metadata::{Image, Record};
+use crate::peer::Address;
+use crate::stored::DiskError;
+
+/// One node's handle on the metadata log, for the control thread alone.
+pub(crate) trait Quorum: Clone + 'static {
+    /// How things stand now. This is cheap.
+    fn view(&self) -> QuorumView;
+
+    /// Ends at the first change of the view after the call.
+    fn changed(&self) -> impl Future<Output = ()> + 'static + use<Self>;
+
+    /// Commits all of the records or none, and returns once they are synced on a majority and
+    /// visible in the view. Dropping the future does not withdraw them.
+    async fn commit(&self, epoch: ControllerEpoch, records: Vec<Record>) -> Result<(), NotLeader>;
+
+    /// The committed batches that follow `offset`, and the offset that they lead to: as many as
+    /// fit in `bytes_max`, but at least one if there is any. None if they have been trimmed, or
+    /// if this node has not reached `offset`.
+    fn records_after(
+        &self,
+        offset: MetadataOffset,
+        bytes_max: usize,
+    ) -> Option<(Vec<Record>, MetadataOffset)>;
+
+    /// Only the leader knows how far the others are.
+    fn describe(&self) -> QuorumDescription;
+
+    /// Hands the leadership to the best other voter, if this node has it and there is one.
+    /// Returns when that is done or a short time has passed.
+    async fn resign(&self);
+
+    /// Ends if the metadata log cannot be written. The node then takes no further part.
+    async fn failed(&self) -> DiskError;
+}
+
+#[derive(Clone)]
+pub(crate) struct QuorumView {
+    /// All that this node knows to be committed.
+    pub(crate) image: Arc<Image>,
+    /// How far into the log the image is.
+    pub(crate) offset: MetadataOffset,
+    pub(crate) epoch: ControllerEpoch,
+    pub(crate) leader: Option<BrokerId>,
+    /// This node leads, and has applied everything of earlier epochs. Once that ends, it does
+    /// not return in the same epoch.
+    pub(crate) is_active: bool,
+}
+
+/// This node is not, or no longer, active in that epoch. Another may yet commit the records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("this node is not the active controller")]
+pub(crate) struct NotLeader;
+
+/// A batch's position in the metadata log, from 1. Some positions hold no records.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct MetadataOffset(pub(crate) u64);
+
+/// Rises with each election, and has at most one leader.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct ControllerEpoch(pub(crate) i32);
+
+macro_rules! transparent {
+    ($($newtype:ty),*) => {$(
+        impl Wire for $newtype {
+            fn write(&self, writer: &mut Writer<'_>) {
+                writer.write(&self.0);
+            }
+
+            fn read(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
+                reader.read().map(Self)
+            }
+        }
+
+        impl fmt::Display for $newtype {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+    )*};
+}
+
+transparent!(MetadataOffset, ControllerEpoch);
+
+protocol::message! {
+    /// What DescribeQuorum reports. As there, an offset is that of the next batch, and -1 unknown.
+    pub(crate) struct QuorumDescription {
+        pub(crate) leader: Option<BrokerId>,
+        pub(crate) epoch: ControllerEpoch,
+        pub(crate) high_watermark: Offset,
+        pub(crate) voters: Vec<MemberDescription>,
+        pub(crate) learners: Vec<MemberDescription>,
+    }
+
+    pub(crate) struct MemberDescription {
+        pub(crate) node_id: BrokerId,
+        pub(crate) directory_id: Uuid,
+        pub(crate) log_end_offset: Offset,
+        pub(crate) last_fetch_ms: i64,
+        pub(crate) last_caught_up_ms: i64,
+        /// None for a quorum of one that has no controller listener.
+        pub(crate) endpoint: Option<Address>,
+    }
+}
