@@ -9,7 +9,9 @@ pub mod delete_topics;
 pub mod describe_cluster;
 pub mod describe_configs;
 pub mod describe_log_dirs;
+pub mod describe_quorum;
 pub mod describe_topic_partitions;
+pub mod elect_leaders;
 pub mod fetch;
 pub mod find_coordinator;
 pub mod incremental_alter_configs;
@@ -31,7 +33,9 @@ crate::tests::test_apis! {
     describe_cluster::DescribeClusterRequest,
     describe_configs::DescribeConfigsRequest,
     describe_log_dirs::DescribeLogDirsRequest,
+    describe_quorum::DescribeQuorumRequest,
     describe_topic_partitions::DescribeTopicPartitionsRequest,
+    elect_leaders::ElectLeadersRequest,
     fetch::FetchRequest,
     find_coordinator::FindCoordinatorRequest,
     incremental_alter_configs::IncrementalAlterConfigsRequest,
