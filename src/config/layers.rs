@@ -35,6 +35,16 @@ impl<'a> Layers<'a> {
         TopicConfig::read(|name| self.resolve(&TOPIC[name], overrides).value)
     }
 
+    /// A topic's `min.insync.replicas`, unless that is left to what each broker started with.
+    pub fn dynamic_min_insync_replicas(&self, overrides: &Overrides) -> Option<i32> {
+        let Resolved { value, source, .. } = self.resolve(&TOPIC["min.insync.replicas"], overrides);
+        matches!(source, Source::Topic | Source::Cluster).then(|| value.integer())
+    }
+
+    pub fn allows_unclean_election(&self, overrides: &Overrides) -> bool {
+        self.resolve(&TOPIC["unclean.leader.election.enable"], overrides).value.boolean()
+    }
+
     pub(super) fn resolve<'b>(&self, setting: &'b Setting, own: &'b Overrides) -> Resolved<'b>
     where
         'a: 'b,
@@ -91,7 +101,6 @@ pub(crate) struct TopicConfig {
     /// `None` is never.
     pub flush_messages: Option<u64>,
     pub flush_ms: Option<u64>,
-    pub min_insync_replicas: usize,
 }
 
 impl TopicConfig {
@@ -133,7 +142,6 @@ impl TopicConfig {
             deletes: policy.contains(&"delete"),
             flush_messages: unless_never("flush.messages"),
             flush_ms: unless_never("flush.ms"),
-            min_insync_replicas: get("min.insync.replicas").integer(),
         }
     }
 }

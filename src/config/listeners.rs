@@ -21,6 +21,7 @@ pub(crate) struct Listener {
 
 pub(super) struct Listeners {
     pub clients: Vec<Listener>,
+    /// In the order of `controller.listener.names`.
     pub controllers: Vec<Listener>,
 }
 
@@ -54,10 +55,26 @@ impl Listeners {
             if is_controller { &mut listeners.controllers } else { &mut listeners.clients }
                 .push(listener);
         }
-        if listeners.clients.is_empty() {
-            return Err(given.error("listeners", "none is for clients; all are the controller's"));
-        }
+        listeners.controllers.sort_by_key(|listener| {
+            controller_names.iter().position(|name| name.eq_ignore_ascii_case(&listener.name))
+        });
         Ok(listeners)
+    }
+
+    /// The name of the listener that followers fetch from. Empty on a node that is no broker.
+    pub fn inter_broker(&self, given: &Given, is_alone: bool) -> Result<Str, ConfigError> {
+        const KEY: &str = "inter.broker.listener.name";
+        let Some(first) = self.clients.first() else { return Ok(Str::default()) };
+        let chosen = given.get(KEY).text();
+        let name = chosen.unwrap_or("PLAINTEXT");
+        match self.clients.iter().find(|listener| listener.name.eq_ignore_ascii_case(name)) {
+            Some(listener) => Ok(listener.name.clone()),
+            None if chosen.is_some() => {
+                Err(given.error(KEY, format!("{} is not a listener for clients", quoted(name))))
+            }
+            None if is_alone || self.clients.len() == 1 => Ok(first.name.clone()),
+            None => Err(given.error("listeners", format!("set {KEY} to the one that brokers use"))),
+        }
     }
 }
 

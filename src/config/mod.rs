@@ -20,6 +20,7 @@ pub(crate) use describe::{Entry, ResourceType};
 pub(crate) use dynamic::{Scope, check_topic_overrides};
 pub(crate) use layers::{Layers, Overrides, TopicConfig};
 pub(crate) use listeners::Listener;
+pub(crate) use quorum::Voter;
 pub(crate) use settings::Settings;
 pub(crate) use sources::{ConfigError, Notice};
 pub(crate) use value::quoted;

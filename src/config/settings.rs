@@ -9,18 +9,27 @@ use tracing::Level;
 
 use super::layers::Overrides;
 use super::listeners::{Listener, Listeners};
-use super::quorum;
+use super::quorum::{Membership, Voter};
 use super::sources::{ConfigError, Given, Notice};
 use super::value::quoted;
 
 /// What is fixed from start to stop. Topic defaults can change, and come from [`super::Layers`].
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Settings {
+    /// `NONE` for a broker that is to be given one: see [`Self::with_node_id`].
     pub node_id: BrokerId,
+    pub is_broker: bool,
+    pub is_controller: bool,
+    /// In order of id. Empty for a lone broker.
+    pub voters: Vec<Voter>,
     pub cluster_id: Option<Str>,
     pub rack: Option<Str>,
-    /// The listeners for clients: at least one.
+    /// The listeners for clients: at least one on a broker, and none elsewhere.
     pub listeners: Vec<Listener>,
+    /// Every voter has one.
+    pub controller_listener: Option<Listener>,
+    /// The name of one of `listeners`, if there are any.
+    pub inter_broker_listener: Str,
     /// At least one.
     pub log_dirs: Vec<PathBuf>,
     pub metadata_log_dir: Option<PathBuf>,
@@ -46,6 +55,26 @@ pub(crate) struct Settings {
     pub retention_check_interval: Duration,
     pub checkpoint_interval: Duration,
     pub producer_expiry_ms: i64,
+    pub heartbeat_interval: Duration,
+    pub session_timeout: Duration,
+    pub election_timeout: Duration,
+    pub registration_timeout: Duration,
+    pub controlled_shutdown: bool,
+    /// Generated ids lie above this one.
+    pub reserved_broker_id_max: BrokerId,
+    /// How often leadership returns to the preferred replicas. `None` is never.
+    pub leader_rebalance_interval: Option<Duration>,
+    pub replica_lag_max: Duration,
+    pub replica_fetch_wait_max: Duration,
+    pub replica_socket_timeout: Duration,
+    /// For one partition.
+    pub replica_fetch_bytes_max: usize,
+    pub replica_fetch_response_bytes_max: usize,
+    pub replica_fetch_bytes_min: usize,
+    /// Whether a consumer is sent to a follower in its own rack.
+    pub rack_aware_fetch: bool,
+    /// For this broker's registration. A leader obeys its partition's `min_isr`.
+    pub min_insync_replicas: i32,
     /// Every setting that was given, as text.
     pub(super) given: Overrides,
 }
@@ -69,12 +98,21 @@ impl Settings {
         if file.is_none() && !given.has("log.dir") {
             given.fill("log.dirs", "./data");
         }
-        let node_id = node_id(&given)?;
-        given.fill("node.id", node_id);
-        given.fill("broker.id", node_id);
         given.fill("process.roles", "broker,controller");
-        quorum::check_alone(&given, node_id, &listeners)?;
-        Ok((Self::read(&given, node_id, listeners.clients)?, notices))
+        let membership = Membership::read(&given, &listeners)?;
+        let settings = Self::read(&given, membership, listeners)?;
+        settings.check_periods(&given)?;
+        let node_id = settings.node_id;
+        Ok((settings.with_node_id(node_id), notices))
+    }
+
+    pub fn with_node_id(mut self, node_id: BrokerId) -> Self {
+        self.node_id = node_id;
+        if node_id != BrokerId::NONE {
+            let names = ["node.id", "broker.id"];
+            self.given.extend(names.map(|name| (name.into(), node_id.to_string().into())));
+        }
+        self
     }
 
     /// As if started with no file and these overrides.
@@ -86,19 +124,26 @@ impl Settings {
 
     fn read(
         given: &Given,
-        node_id: BrokerId,
-        listeners: Vec<Listener>,
+        membership: Membership,
+        listeners: Listeners,
     ) -> Result<Self, ConfigError> {
         let get = |name| given.get(name);
         let explicit = |name| given.has(name).then(|| get(name));
         // A period of 0 would keep a shard spinning.
         let period = |name| Duration::from_millis(get(name).integer::<u64>().max(1));
         let log_dirs = explicit("log.dirs").unwrap_or_else(|| get("log.dir"));
+        let Membership { node_id, is_broker, is_controller, voters } = membership;
+        let inter_broker_listener = listeners.inter_broker(given, voters.is_empty())?;
         Ok(Self {
             node_id,
+            is_broker,
+            is_controller,
+            voters,
             cluster_id: cluster_id(given)?,
             rack: get("broker.rack").text().map(Str::from),
-            listeners,
+            listeners: listeners.clients,
+            controller_listener: listeners.controllers.into_iter().next(),
+            inter_broker_listener,
             log_dirs: log_dirs.list().into_iter().map(PathBuf::from).collect(),
             metadata_log_dir: get("metadata.log.dir").text().map(PathBuf::from),
             cores: cores(given)?,
@@ -124,18 +169,57 @@ impl Settings {
             retention_check_interval: period("log.retention.check.interval.ms"),
             checkpoint_interval: period("log.flush.offset.checkpoint.interval.ms"),
             producer_expiry_ms: get("producer.id.expiration.ms").integer(),
+            heartbeat_interval: period("broker.heartbeat.interval.ms"),
+            session_timeout: period("broker.session.timeout.ms"),
+            election_timeout: period("controller.quorum.election.timeout.ms"),
+            registration_timeout: period("initial.broker.registration.timeout.ms"),
+            controlled_shutdown: get("controlled.shutdown.enable").boolean(),
+            reserved_broker_id_max: BrokerId(get("reserved.broker.max.id").integer()),
+            leader_rebalance_interval: get("auto.leader.rebalance.enable").boolean().then(|| {
+                let seconds = get("leader.imbalance.check.interval.seconds").integer_if_fits();
+                Duration::from_secs(seconds.unwrap_or(u32::MAX).into())
+            }),
+            replica_lag_max: period("replica.lag.time.max.ms"),
+            replica_fetch_wait_max: period("replica.fetch.wait.max.ms"),
+            replica_socket_timeout: period("replica.socket.timeout.ms"),
+            replica_fetch_bytes_max: get("replica.fetch.max.bytes").integer(),
+            replica_fetch_response_bytes_max: get("replica.fetch.response.max.bytes").integer(),
+            replica_fetch_bytes_min: get("replica.fetch.min.bytes").integer(),
+            rack_aware_fetch: rack_aware_fetch(given)?,
+            min_insync_replicas: get("min.insync.replicas").integer(),
             given: given.to_overrides(),
         })
     }
+
+    /// Refuses periods with which a healthy broker would be fenced, or an idle follower dropped.
+    fn check_periods(&self, given: &Given) -> Result<(), ConfigError> {
+        // The session timeout that counts is the controller's, which a mere broker cannot know.
+        if self.is_broker && self.is_controller && self.session_timeout <= self.heartbeat_interval {
+            let problem = "must be longer than broker.heartbeat.interval.ms";
+            return Err(given.error("broker.session.timeout.ms", problem));
+        }
+        for (key, limit) in [
+            ("replica.lag.time.max.ms", self.replica_lag_max),
+            ("replica.socket.timeout.ms", self.replica_socket_timeout),
+        ] {
+            if limit < self.replica_fetch_wait_max {
+                return Err(given.error(key, "must be at least replica.fetch.wait.max.ms"));
+            }
+        }
+        Ok(())
+    }
 }
 
-fn node_id(given: &Given) -> Result<BrokerId, ConfigError> {
-    let id = |name| given.get(name).integer_if_fits().filter(|&id: &i32| id >= 0);
-    match (id("node.id"), id("broker.id")) {
-        (Some(node), Some(broker)) if node != broker => {
-            Err(given.error("broker.id", format!("{broker} differs from node.id, which is {node}")))
+fn rack_aware_fetch(given: &Given) -> Result<bool, ConfigError> {
+    const KEY: &str = "replica.selector.class";
+    const RACK_AWARE: &str = "org.apache.kafka.common.replica.RackAwareReplicaSelector";
+    match given.get(KEY).text() {
+        None => Ok(false),
+        Some(RACK_AWARE) => Ok(true),
+        Some(class) => {
+            Err(given
+                .error(KEY, format!("{} is unknown; there is only {RACK_AWARE}", quoted(class))))
         }
-        (node, broker) => Ok(BrokerId(node.or(broker).unwrap_or(1))),
     }
 }
 

@@ -114,11 +114,40 @@ fn single_node_kraft_files_work_unchanged() {
         log.dirs=/a, /b";
     let (settings, notices) = load(file, &[], &[]).unwrap();
     assert_eq!(addresses(&settings), ["PLAINTEXT  9092 kafka 19092", "V6 ::1 0 ::1 0"]);
+    assert_eq!((&*settings.voters, &*settings.inter_broker_listener), (&[][..], "PLAINTEXT"));
     assert_eq!(settings.log_dirs, ["/a", "/b"].map(PathBuf::from));
     assert_eq!(settings.socket_send_buffer_bytes, Some(102_400));
     assert_eq!(settings.socket_receive_buffer_bytes, None);
     let reason = "it tunes Kafka's threads and queues, which shards replace";
     assert_eq!(notices, [format!("f:8: num.io.threads has no effect: {reason}")]);
+}
+
+#[test]
+fn roles_decide_the_listeners_and_the_id() {
+    let load = |lines: &str| {
+        let quorum = "controller.quorum.voters=2@[::1]:8,1@a:9
+            controller.listener.names=C
+            listener.security.protocol.map=C:PLAINTEXT,IN:PLAINTEXT,OUT:PLAINTEXT";
+        load(&format!("{quorum}\n{lines}"), &[], &[]).map(|(settings, _)| settings)
+    };
+    let controller = load("process.roles=controller\nnode.id=2\nlisteners=C://:8").unwrap();
+    let voter = |id, host: &str, port| Voter { id: BrokerId(id), host: host.into(), port };
+    assert_eq!(controller.voters, [voter(1, "a", 9), voter(2, "::1", 8)]);
+    assert_eq!((controller.is_broker, controller.is_controller), (false, true));
+    assert_eq!((controller.listeners, controller.controller_listener.unwrap().port), (vec![], 8));
+    assert!(load("listeners=IN://:1,C://:8").unwrap_err().contains("set node.id"));
+
+    let broker = "process.roles=broker\nlisteners=OUT://:1";
+    let nameless = load(broker).unwrap();
+    assert_eq!((nameless.node_id, &*nameless.inter_broker_listener), (BrokerId::NONE, "OUT"));
+    assert_eq!(Ok(nameless.with_node_id(BrokerId(7))), load(&format!("{broker}\nnode.id=7")));
+    let error = load(&format!("{broker}\nbroker.id.generation.enable=false")).unwrap_err();
+    assert!(error.contains("set node.id"), "{error}");
+
+    let error = load(&format!("{broker},IN://:2")).unwrap_err();
+    assert!(error.contains("set inter.broker.listener.name"), "{error}");
+    let chosen = load(&format!("{broker},IN://:2\ninter.broker.listener.name=in")).unwrap();
+    assert_eq!(chosen.inter_broker_listener, "IN");
 }
 
 #[test]
@@ -200,8 +229,25 @@ fn what_is_bad_or_cannot_work_stops_the_start_at_its_line() {
         ("listener.name.plaintext.max.connections=10", "of its own"),
         ("remote.log.storage.system.enable=true", "not built yet"),
         ("zookeeper.connect=localhost:2181", "ZooKeeper"),
-        ("process.roles=broker", "must be broker,controller"),
-        ("controller.quorum.voters=1@a:1,2@b:1", "names 2 nodes"),
+        ("process.roles=broker", "needs controller.quorum.voters"),
+        ("process.roles=controller", "needs controller.quorum.voters"),
+        ("controller.quorum.voters=1@a:1,1@b:1", "node 1 twice"),
+        ("controller.quorum.voters=1@a:1,2@a:1", "same address"),
+        ("controller.quorum.voters=1@a:1\nprocess.roles=broker", "which is a voter"),
+        ("controller.quorum.voters=-1@a:1", "id@host:port"),
+        ("listeners=PLAINTEXT://:1\ncontroller.quorum.voters=1@a:1", "a voter needs one"),
+        (
+            "listeners=PLAINTEXT://:1,C://:2\nprocess.roles=controller\ncontroller.quorum.voters=1@a:1",
+            "this is no broker",
+        ),
+        (
+            "listeners=PLAINTEXT://:1,C://:2\nprocess.roles=broker\ncontroller.quorum.voters=2@a:1",
+            "this is no controller",
+        ),
+        ("inter.broker.listener.name=C", "not a listener for clients"),
+        ("replica.selector.class=a.B", "RackAwareReplicaSelector"),
+        ("broker.session.timeout.ms=2000", "longer than broker.heartbeat.interval.ms"),
+        ("replica.lag.time.max.ms=499", "at least replica.fetch.wait.max.ms"),
         ("controller.quorum.voters=2@a:1", "this is node 1"),
         ("controller.quorum.voters=a:1", "id@host:port"),
         (

@@ -139,6 +139,6 @@ fn new_partition(replicas: &[BrokerId]) -> Partition {
         isr: replicas.to_vec(),
         leader: replicas[0],
         leader_epoch: LeaderEpoch(0),
-        partition_epoch: 0,
+        ..Partition::default()
     }
 }

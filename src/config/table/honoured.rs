@@ -8,21 +8,59 @@ use crate::config::value::Check::{MinusOneOrBetween, NotEmpty, NotZero, OneOfAny
 pub(super) const SECTIONS: &[Section] = &[
     Section { title: "The node", effect: Honoured, help: "", rows: &[
         int("node.id").at_least(0)
-            .help("This node's id. Without it or `broker.id`, the id is 1."),
+            .help("This node's id. Without it or `broker.id`, a lone broker is node 1, and a broker that joins a cluster is given an id."),
         int("broker.id").or("-1").at_least(-1)
             .help("The older name of `node.id`. If both are set, they must agree."),
+        boolean("broker.id.generation.enable").or("true").unlisted()
+            .help("Whether a node that is only a broker, and has no id, gets one from the controller and keeps it."),
+        int("reserved.broker.max.id").or("1000").between(0, 2_000_000_000).unlisted()
+            .help("The ids that the controller hands out lie above this one."),
         string("cluster.id").unlisted()
             .help("The id that a new cluster takes, and that existing data must have. Without it, a new cluster makes one up."),
         string("broker.rack")
-            .help("The rack that clients are told this broker is in."),
+            .help("This broker's rack. A partition's replicas are spread over racks."),
         list("process.roles").one_of(&["broker", "controller"])
-            .help("Must be `broker,controller`, which is also what leaving it out means."),
+            .help("Whether this node holds partitions, votes in the metadata quorum, or both. Without it, both."),
         list("controller.quorum.voters").or("")
-            .help("The metadata quorum, as `id@host:port`. It may name only this node."),
+            .help("The controllers, as `id@host:port`, the same on every node. Without it, this is a lone broker."),
         list("controller.quorum.bootstrap.servers").or("")
-            .help("Where the metadata quorum is found, as `host:port`. It may name only this node's controller listener."),
+            .help("Where the metadata quorum is found, as `host:port`. It may name only this node's controller listener; a cluster needs `controller.quorum.voters`."),
         list("controller.listener.names")
-            .help("The listeners that are the controller's. They are checked but not opened, since no other node connects."),
+            .help("The listeners that are the controller's and not for clients. Other nodes reach a voter on the first."),
+    ]},
+    Section { title: "The cluster", effect: Honoured, help: "", rows: &[
+        int("broker.heartbeat.interval.ms").or("2000").at_least(1)
+            .help("How often a broker tells the controller that it is alive."),
+        int("broker.session.timeout.ms").or("9000").at_least(1)
+            .help("How long the controller waits for a silent broker before it fences it. A process that is gone is fenced at once."),
+        int("initial.broker.registration.timeout.ms").or("60000").at_least(1)
+            .help("How long a starting broker tries to register before it gives up."),
+        int("controller.quorum.election.timeout.ms").or("1000").at_least(0)
+            .help("How long a voter waits for a silent controller before it stands for election."),
+        boolean("controlled.shutdown.enable").or("true")
+            .help("Whether a broker that is told to stop first hands over the partitions that it leads."),
+        boolean("auto.leader.rebalance.enable").or("true")
+            .help("Whether leadership returns to each partition's first replica by itself."),
+        long("leader.imbalance.check.interval.seconds").or("300").at_least(1)
+            .help("How often the controller looks for leadership to return."),
+    ]},
+    Section { title: "Replication", effect: Honoured, help: "", rows: &[
+        string("inter.broker.listener.name")
+            .help("The listener that followers fetch from. Without it, the one named `PLAINTEXT`, or else the only one."),
+        long("replica.lag.time.max.ms").or("30000").between(1, i32::MAX as i64)
+            .help("A follower that has not caught up for this long leaves the in-sync set."),
+        int("replica.fetch.wait.max.ms").or("500").at_least(0)
+            .help("How long a follower's fetch may wait for records."),
+        int("replica.fetch.min.bytes").or("1").at_least(0)
+            .help("The bytes that a follower's fetch waits for."),
+        int("replica.fetch.max.bytes").or("1048576").at_least(0)
+            .help("The most bytes of one partition that a follower asks for, except that the first batch is always whole."),
+        int("replica.fetch.response.max.bytes").or("10485760").at_least(0)
+            .help("The most bytes that a follower asks for in one fetch, except that the first batch is always whole."),
+        int("replica.socket.timeout.ms").or("30000").at_least(1)
+            .help("How long a follower waits for an answer before it connects again."),
+        string("replica.selector.class")
+            .help("With `org.apache.kafka.common.replica.RackAwareReplicaSelector`, the only class known, a consumer that sets `client.rack` reads from a replica in that rack."),
     ]},
     Section { title: "Shards", effect: Honoured, help: "", rows: &[
         list("shard.cores").unlisted()
@@ -118,7 +156,9 @@ pub(super) const SECTIONS: &[Section] = &[
         string("log.message.timestamp.type").or("CreateTime").one_of(TIMESTAMP_TYPES).dynamic()
             .help("The default of `message.timestamp.type`."),
         int("min.insync.replicas").or("1").at_least(1).dynamic()
-            .help("The default of `min.insync.replicas`."),
+            .help("The default of `min.insync.replicas`. Where brokers start with different values, a partition takes the greatest among its replicas."),
+        boolean("unclean.leader.election.enable").or("false").dynamic()
+            .help("The default of `unclean.leader.election.enable`. The active controller's value counts."),
         long("log.retention.bytes").or("-1").dynamic()
             .help("The default of `retention.bytes`."),
         long("log.retention.ms").check(NotZero).dynamic()

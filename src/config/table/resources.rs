@@ -38,7 +38,7 @@ pub(super) const TOPIC: &[Section] = &[
             .inherits(&["log.message.timestamp.type"])
             .help("Whether records keep the producer's timestamp or get the broker's."),
         int("min.insync.replicas").or("1").at_least(1).inherits(&["min.insync.replicas"])
-            .help("The fewest in-sync replicas with which a write with `acks=all` is accepted."),
+            .help("The fewest in-sync replicas with which a write with `acks=all` is accepted and new records become readable; at most the number of replicas."),
         long("retention.bytes").or("-1").inherits(&["log.retention.bytes"])
             .help("Delete a partition's oldest segment while the rest still hold this many bytes; negative for no limit."),
         long("retention.ms").or("604800000").at_least(-1)
@@ -53,6 +53,8 @@ pub(super) const TOPIC: &[Section] = &[
             .help("Up to this much is taken off `segment.ms` at random, so that partitions do not all roll at once."),
         long("segment.ms").or("604800000").at_least(1).inherits(&["log.roll.ms", "log.roll.hours"])
             .help("The age at which a partition starts a new segment."),
+        boolean("unclean.leader.election.enable").or("false").inherits(&["unclean.leader.election.enable"])
+            .help("Whether a replica that may lack acknowledged records takes over when no other is running. Those records are then lost."),
         int("internal.segment.bytes").at_least(1).unlisted()
             .help("Replaces `segment.bytes`, without its lower bound. For tests."),
     ]},
@@ -71,9 +73,9 @@ pub(super) const TOPIC: &[Section] = &[
         long("file.delete.delay.ms").or("60000").at_least(0).inherits(&["log.segment.delete.delay.ms"])
             .help("a deleted segment stays readable for as long as a fetch holds it"),
         list("follower.replication.throttled.replicas").or("").check(ThrottledReplicas)
-            .help("clusters of several nodes are not built yet"),
+            .help("quotas are not built yet"),
         list("leader.replication.throttled.replicas").or("").check(ThrottledReplicas)
-            .help("clusters of several nodes are not built yet"),
+            .help("quotas are not built yet"),
         long("local.retention.bytes").or("-2").at_least(-2).inherits(&["log.local.retention.bytes"])
             .help("remote storage is not built yet"),
         long("local.retention.ms").or("-2").at_least(-2).inherits(&["log.local.retention.ms"])
@@ -96,8 +98,6 @@ pub(super) const TOPIC: &[Section] = &[
             .help("remote storage is not built yet"),
         boolean("remote.log.delete.on.disable").or("false")
             .help("remote storage is not built yet"),
-        boolean("unclean.leader.election.enable").or("false").inherits(&["unclean.leader.election.enable"])
-            .help("clusters of several nodes are not built yet"),
     ]},
 ];
 

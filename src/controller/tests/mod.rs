@@ -90,6 +90,7 @@ fn partition(topic_id: TopicId, index: i32, replicas: &[i32], epoch: i32) -> Rec
         leader: BrokerId(replicas[0]),
         leader_epoch: LeaderEpoch(epoch),
         partition_epoch: epoch,
+        ..Partition::default()
     };
     let index = protocol::PartitionIndex(index);
     Record::Partition(crate::metadata::PartitionRecord { topic_id, index, partition })
