@@ -36,7 +36,8 @@ impl Appended {
 }
 
 impl<H: Host> Log<H> {
-    /// Appends batches that continue the log, and returns once they would survive a kill.
+    /// Appends batches that continue the log, in offsets and in epochs, and returns once they would
+    /// survive a kill.
     /// The result says whether a segment was filled, which is the time for a checkpoint.
     pub(crate) async fn append(
         &self,
@@ -89,6 +90,7 @@ impl<H: Host> Log<H> {
             > config.segment_index_bytes
             || segment.times.len_bytes() + 2 * TimeEntry::BYTES as u64 > config.segment_index_bytes;
         let mut summary = segment.summary.borrow().clone();
+        let mut epoch = self.last_epoch();
         let fits = |appended: &&Appended| {
             let header = &appended.batch.header;
             assert_eq!(
@@ -96,6 +98,9 @@ impl<H: Host> Log<H> {
                 "a batch continues {:?}",
                 self.path
             );
+            // Recovery would take such a batch for the start of a torn tail.
+            assert!(header.leader_epoch >= epoch, "epochs never fall in {:?}", self.path);
+            epoch = header.leader_epoch;
             let fits = summary.size_bytes == 0
                 || !indexes_full && !is_due_to_roll(&summary, header, config, now_ms);
             summary.extend(header, now_ms);

@@ -1,5 +1,6 @@
 //! Syncing a log, and the checkpoint that says how much of it recovery need not read.
 
+use std::path::Path;
 use std::rc::Rc;
 
 use bytes::Bytes;
@@ -8,6 +9,7 @@ use protocol::{Offset, TopicId};
 use super::Log;
 use super::epochs::Epochs;
 use super::segment::{Segment, SyncedSegment};
+use super::unsettled::Unsettled;
 use crate::host::{Host, Open, Urgency};
 use crate::stored::{self, DiskError, During, Stored};
 
@@ -30,9 +32,20 @@ impl Stored for Checkpoint {
     const VERSION: i16 = 0;
 }
 
+impl Checkpoint {
+    pub(super) async fn save(
+        &self,
+        host: &impl Host,
+        directory: &Path,
+        urgency: Urgency,
+    ) -> Result<(), DiskError> {
+        stored::save(host, &directory.join(FILE_NAME), self, urgency).await
+    }
+}
+
 /// A log as it was at one moment, to be made a checkpoint while appends go on.
 pub(crate) struct RecoveryPoint {
-    generation: u64,
+    number: u64,
     end_offset: Offset,
     checkpoint: Checkpoint,
 }
@@ -54,25 +67,27 @@ impl<H: Host> Log<H> {
             epochs: state.epochs.clone(),
             derived,
         };
-        RecoveryPoint {
-            generation: self.generation.get(),
-            end_offset: self.end_offset(),
-            checkpoint,
-        }
+        let mut points = self.points.borrow_mut();
+        points.end += 1;
+        RecoveryPoint { number: points.end - 1, end_offset: self.end_offset(), checkpoint }
+    }
+
+    pub(super) fn drop_captured_points(&self) {
+        self.points.replace_with(|points| points.end..points.end);
     }
 
     /// Syncs the log, records the point, and removes the segments that had left the log by then.
-    /// Points must come in the order of their capture. One that a truncation has overtaken is dropped.
+    /// A point is dropped if a later one, a truncation or the log's closing has overtaken it.
     pub(crate) async fn checkpoint(
         &self,
         point: RecoveryPoint,
         urgency: Urgency,
     ) -> Result<(), DiskError> {
         let _durability = self.durability.lock().await;
-        if point.generation != self.generation.get() {
-            return Ok(());
+        if !self.points.borrow().contains(&point.number) {
+            return self.check_not_failed();
         }
-        self.change(self.save(point, urgency)).await
+        self.change(Unsettled::new(self.host(), &self.path).during(self.save(point, urgency))).await
     }
 
     /// The caller holds `durability`.
@@ -81,27 +96,23 @@ impl<H: Host> Log<H> {
         point: RecoveryPoint,
         urgency: Urgency,
     ) -> Result<(), DiskError> {
-        let RecoveryPoint { end_offset, checkpoint, .. } = point;
+        let RecoveryPoint { number, end_offset, checkpoint } = point;
+        self.points.borrow_mut().start = number + 1;
         self.sync_segments(urgency).await?;
         for segment in self.segments_where(|_| true) {
             segment.offsets.sync(&self.storage, urgency).await?;
             segment.times.sync(&self.storage, urgency).await?;
         }
-        stored::save(self.host(), &self.path.join(FILE_NAME), &checkpoint, urgency).await?;
+        checkpoint.save(self.host(), &self.path, urgency).await?;
 
-        let is_named = |segment: &Rc<Segment<H>>| {
-            let base_offset = segment.base_offset();
-            checkpoint
-                .segments
-                .binary_search_by_key(&base_offset, |s| s.summary.base_offset)
-                .is_ok()
-        };
-        let unnamed: Vec<_> = {
+        // Segments that were begun after the capture stay, retired or not: recovery needs them.
+        let first_offset = checkpoint.segments[0].summary.base_offset;
+        let passed: Vec<_> = {
             let mut state = self.state.borrow_mut();
             state.checkpointed = (checkpoint.start_offset, end_offset);
-            state.retired.extract_if(.., |segment| !is_named(segment)).collect()
+            state.retired.extract_if(.., |segment| segment.base_offset() < first_offset).collect()
         };
-        for segment in unnamed {
+        for segment in passed {
             segment.remove(self.host()).await?;
         }
         Ok(())

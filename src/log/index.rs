@@ -69,6 +69,8 @@ pub(super) struct Index<H: Host, E> {
     pending: RefCell<Vec<E>>,
     /// The first entry of each page that a search has read, so that the next reads only one page.
     firsts: RefCell<BTreeMap<usize, E>>,
+    /// A page that was read across a rewind may hold entries that are gone.
+    rewinds: Cell<u32>,
 }
 
 impl<H: Host, E: Entry> Index<H, E> {
@@ -80,6 +82,7 @@ impl<H: Host, E: Entry> Index<H, E> {
             synced: Cell::new((synced > 0).then_some(synced)),
             pending: RefCell::default(),
             firsts: RefCell::default(),
+            rewinds: Cell::new(0),
         }
     }
 
@@ -137,6 +140,7 @@ impl<H: Host, E: Entry> Index<H, E> {
         self.written.update(|written| written.min(len));
         self.synced.update(|synced| synced.map(|synced| synced.min(len)));
         self.firsts.borrow_mut().clear();
+        self.rewinds.update(|rewinds| rewinds.wrapping_add(1));
     }
 
     /// Cuts from the file whatever follows the written entries.
@@ -156,7 +160,7 @@ impl<H: Host, E: Entry> Index<H, E> {
             let count = entries.partition_point(&before);
             entries[..count].last().map(|&entry| (skipped + count, entry))
         };
-        let written = self.written.get();
+        let (written, rewinds) = (self.written.get(), self.rewinds.get());
         if let Some(found) = last_of(&self.pending.borrow(), written) {
             return Ok(Some(found));
         }
@@ -169,6 +173,9 @@ impl<H: Host, E: Entry> Index<H, E> {
                 Some(first) => first,
                 None => self.read_page(storage, middle, written).await?[0],
             };
+            if known.is_none() && rewinds == self.rewinds.get() {
+                self.firsts.borrow_mut().insert(middle, first);
+            }
             if before(&first) { low = middle + 1 } else { high = middle }
         }
         let Some(page) = low.checked_sub(1) else { return Ok(None) };
@@ -189,10 +196,6 @@ impl<H: Host, E: Entry> Index<H, E> {
         if bytes.len() < len {
             return Err(DiskError::damaged(path, "it is shorter than it was"));
         }
-        let entries: Vec<E> = bytes.chunks_exact(E::BYTES).map(E::get).collect();
-        if first < self.written.get() {
-            self.firsts.borrow_mut().insert(page, entries[0]);
-        }
-        Ok(entries)
+        Ok(bytes.chunks_exact(E::BYTES).map(E::get).collect())
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! A log has one writer, which calls [`Log::append`], [`Log::roll`], [`Log::truncate`] and
 //! [`Log::capture`] one at a time. Reads, syncs and checkpoints may run beside it. No borrow of
-//! the state crosses an await.
+//! the state crosses an await. A change must be awaited to its end: dropping it fails the log.
 
 mod append;
 mod checkpoint;
@@ -10,17 +10,23 @@ mod cursor;
 mod directory;
 mod epochs;
 mod files;
+mod health;
 mod index;
 mod read;
 mod recovery;
 mod retention;
+mod scan;
 mod search;
 mod segment;
 mod tail;
+#[cfg(test)]
+mod tests;
 mod truncate;
+mod unsettled;
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -30,6 +36,7 @@ pub(crate) use directory::{DirectoryName, remove_directory, set_aside};
 pub(crate) use epochs::EpochEnd;
 use epochs::Epochs;
 use files::OpenFiles;
+use health::{Health, Lock};
 use protocol::{LeaderEpoch, Offset, TopicId};
 pub(crate) use read::{Allowance, Fetched, Span};
 pub(crate) use recovery::Replay;
@@ -39,7 +46,6 @@ pub(crate) use tail::Origin;
 use tail::{Tail, Tails};
 
 use crate::host::Host;
-use crate::stored::DiskError;
 
 /// What the logs of one shard share: its host, and its allowances of descriptors and memory.
 pub(crate) struct Storage<H: Host> {
@@ -68,17 +74,18 @@ pub(crate) struct Log<H: Host> {
     state: RefCell<State<H>>,
     tail: Rc<Tail>,
     /// Held across syncs. Of two at once on one file, only one would hear of an error.
-    durability: async_lock::Mutex<()>,
-    /// After a failed write or sync the kernel may have dropped pages, and a retry would succeed.
-    failed: Cell<bool>,
+    durability: Lock,
+    health: Cell<Health>,
     /// Rises when offsets or file names may come to mean something else.
     generation: Cell<u64>,
+    /// The numbers of the captured points that are still worth saving.
+    points: RefCell<Range<u64>>,
 }
 
 struct State<H: Host> {
     /// Never empty. The last one is active.
     segments: VecDeque<Rc<Segment<H>>>,
-    /// Out of the log, but still named by the checkpoint on disk.
+    /// Those just before them, out of the log, which recovery from the last checkpoint still needs.
     retired: Vec<Rc<Segment<H>>>,
     epochs: Epochs,
     start_offset: Offset,
@@ -131,13 +138,6 @@ impl<H: Host> Log<H> {
         self.state.borrow().epochs.end_of(epoch)
     }
 
-    /// Ends the use of the directory: waits for a running checkpoint, and refuses all later changes.
-    pub(crate) async fn close(&self) {
-        let _durability = self.durability.lock().await;
-        self.failed.set(true);
-        self.invalidate_reads();
-    }
-
     fn host(&self) -> &H {
         &self.storage.host
     }
@@ -149,17 +149,6 @@ impl<H: Host> Log<H> {
     fn invalidate_reads(&self) {
         self.generation.update(|generation| generation + 1);
         self.tail.clear();
-    }
-
-    /// Runs a change to the files, unless an earlier one has failed.
-    async fn change<T>(
-        &self,
-        change: impl Future<Output = Result<T, DiskError>>,
-    ) -> Result<T, DiskError> {
-        if self.failed.get() {
-            return Err(DiskError::damaged(&self.path, "it is closed, or an earlier write failed"));
-        }
-        change.await.inspect_err(|_| self.failed.set(true))
     }
 }
 

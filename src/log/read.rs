@@ -4,6 +4,8 @@ use std::rc::Rc;
 
 use protocol::Offset;
 
+use super::cursor::Cursor;
+use super::health::Health;
 use super::segment::Segment;
 use super::{Log, Storage};
 use crate::host::{FileRange, Host, Piece};
@@ -125,6 +127,9 @@ impl<H: Host> Log<H> {
         if allowance.files >= allowance.files_max || span.bytes_max == 0 && !span.at_least_one {
             return Ok(Fetched::nothing_yet());
         }
+        if self.health.get() == Health::Closed {
+            return Ok(Fetched::default());
+        }
         let generation = self.generation.get();
         let segment = {
             let state = self.state.borrow();
@@ -162,8 +167,7 @@ impl<H: Host> Log<H> {
         } else {
             allowance.held_bytes += len;
             let range = position..position + len as u64;
-            let mut whole =
-                super::cursor::Cursor::open(&self.storage, &segment.data, range).await?;
+            let mut whole = Cursor::open(&self.storage, &segment.data, range).await?;
             Piece::Bytes(whole.read(len).await?)
         };
         let has_more =

@@ -6,6 +6,7 @@
 //! | No checkpoint, but records | An operator removed it | All is scanned, and only the last segment may be torn |
 //! | A checkpoint that cannot be read | Damage, or a later version | An error; nothing is touched |
 //! | Another topic's id | A deleted namesake | Set aside: there is no log |
+//! | The `unsettled` mark | A change was interrupted, and may not be on the disk | Synced as it is found |
 //! | Files before the checkpoint's first segment | Deletion was interrupted | Removed |
 //! | The first of its segments missing | An operator freed space | The log starts later |
 //! | Any other missing, or shorter than it says | Synced data is lost | An error; nothing is touched |
@@ -23,12 +24,14 @@ use protocol::records::BatchHeader;
 use protocol::{DecodeError, Offset, TopicId};
 
 use super::checkpoint::{self, Checkpoint};
-use super::cursor::Cursor;
+use super::health::{Health, Lock};
 use super::index::{Entry, OffsetEntry, TimeEntry};
+use super::scan::{Leftovers, Lengths, scan_segment, trim_indexes};
 use super::segment::{self, Segment, SyncedSegment};
+use super::unsettled::{self, Unsettled};
 use super::{Log, State, Storage, remove_directory, set_aside};
 use crate::config::TopicConfig;
-use crate::host::{Host, Open, Slice, Urgency};
+use crate::host::{self, Host, Urgency};
 use crate::stored::{self, DiskError, During};
 
 const URGENCY: Urgency = Urgency::Foreground;
@@ -41,14 +44,6 @@ pub(crate) trait Replay {
     fn replay(&mut self, header: &BatchHeader);
 }
 
-/// The lengths of one segment's files.
-#[derive(Clone, Copy, Default)]
-struct Lengths {
-    data: Option<u64>,
-    offsets: u64,
-    times: u64,
-}
-
 impl<H: Host> Log<H> {
     /// Makes an empty log in a new directory.
     pub(crate) async fn create(
@@ -57,11 +52,12 @@ impl<H: Host> Log<H> {
         topic_id: TopicId,
     ) -> Result<Self, DiskError> {
         storage.host.create_dir(&path).await.during("create", &path)?;
+        // First, so that a directory with a checkpoint is known to have a lasting name.
+        stored::sync_parent(&storage.host, &path, URGENCY).await?;
         let segment = Segment::create(storage, &path, Offset::ZERO).await?;
         let checkpoint = Checkpoint { topic_id, ..Checkpoint::default() };
-        let log = Self::new(storage, path, checkpoint, [Rc::new(segment)].into());
+        let log = Self::new(storage, path, &checkpoint, [Rc::new(segment)].into());
         log.checkpoint(log.capture(Bytes::new()), URGENCY).await?;
-        stored::sync_parent(log.host(), &log.path, URGENCY).await?;
         Ok(log)
     }
 
@@ -74,7 +70,8 @@ impl<H: Host> Log<H> {
         derived: &mut impl Replay,
     ) -> Result<Option<Self>, DiskError> {
         let (host, checkpoint_path) = (&storage.host, path.join(checkpoint::FILE_NAME));
-        let mut files = list_segments(host, &path).await?;
+        let entries = host.list(&path).await.during("list", &path)?;
+        let mut files = segment_files(&entries);
         let stored = stored::load::<Checkpoint>(host, &checkpoint_path).await?;
         let had_checkpoint = stored.is_some();
         let mut checkpoint = match stored {
@@ -92,34 +89,69 @@ impl<H: Host> Log<H> {
             },
         };
         if !checkpoint.derived.is_empty() {
-            let restored = derived.restore(std::mem::take(&mut checkpoint.derived));
+            let restored = derived.restore(checkpoint.derived.clone());
             restored.map_err(|error| DiskError::damaged(&checkpoint_path, error))?;
         }
-        let synced = check_synced(&path, std::mem::take(&mut checkpoint.segments), &files)?;
+        check_synced(&path, &mut checkpoint.segments, &files)?;
 
-        let mut segments = VecDeque::new();
-        for synced in synced {
-            let lengths = files.get(&synced.summary.base_offset).copied().unwrap_or_default();
-            segments.push_back(Rc::new(take_up(storage, &path, synced, lengths, config).await?));
+        let mut unsettled = Unsettled::new(host, &path);
+        unsettled.is_marked = entries.iter().any(|entry| entry.name == unsettled::FILE_NAME);
+        if unsettled.is_marked {
+            host.sync_dir(&path, URGENCY).await.during("sync", &path)?;
         }
-        let log = Self::new(storage, path, checkpoint, segments);
-        let first_offset = log.state.borrow().segments[0].base_offset();
+        if checkpoint.segments.iter().any(|synced| !is_indexed(synced, &files)) {
+            unsettled.mark().await?;
+            rebuild_indexes(storage, &path, &mut checkpoint, &mut files, config).await?;
+        }
+        let mut segments = VecDeque::new();
+        for synced in &checkpoint.segments {
+            let segment = Segment::new(&path, synced.clone());
+            trim_indexes(storage, &segment, files[&segment.base_offset()]).await?;
+            segments.push_back(Rc::new(segment));
+        }
+        let log = Self::new(storage, path.clone(), &checkpoint, segments);
+        let first_offset = checkpoint.segments[0].summary.base_offset;
         log.advance_start(first_offset);
+
         let unsynced = files.split_off(&log.active().base_offset());
-        log.scan(unsynced, had_checkpoint, config, derived).await?;
+        let leftovers = log.scan(unsynced, config, derived).await?;
+        if !had_checkpoint {
+            if leftovers.later_bytes() > 0 {
+                let problem = format!("the log breaks off at offset {}", log.end_offset());
+                return Err(DiskError::damaged(log.active().data.path(), problem));
+            }
+            unsettled.mark().await?;
+            checkpoint.save(host, &path, URGENCY).await?;
+        }
+        if unsettled.is_marked || !leftovers.is_empty() {
+            unsettled.during(log.discard(leftovers)).await?;
+        }
         for (&base_offset, _) in files.range(..first_offset) {
-            Segment::empty(&log.path, base_offset, 0).remove(host).await?;
+            Segment::empty(&path, base_offset, 0).remove(host).await?;
         }
         Ok(Some(log))
+    }
+
+    /// Makes the files end, durably, where the log does.
+    async fn discard(&self, leftovers: Leftovers) -> Result<(), DiskError> {
+        let bytes = leftovers.torn_bytes + leftovers.later_bytes();
+        if bytes > 0 {
+            let (path, end_offset) = (&self.path, self.end_offset());
+            tracing::warn!("cut a torn tail of {bytes} bytes from {path:?} at offset {end_offset}");
+        }
+        let segment = |&(base_offset, _): &_| Rc::new(Segment::empty(&self.path, base_offset, 0));
+        let later: Vec<_> = leftovers.later_files.iter().rev().map(segment).collect();
+        self.remove_durably(later.iter()).await?;
+        self.trim_active().await
     }
 
     fn new(
         storage: &Rc<Storage<H>>,
         path: PathBuf,
-        checkpoint: Checkpoint,
+        checkpoint: &Checkpoint,
         segments: VecDeque<Rc<Segment<H>>>,
     ) -> Self {
-        let Checkpoint { topic_id, start_offset, epochs, .. } = checkpoint;
+        let (start_offset, epochs) = (checkpoint.start_offset, checkpoint.epochs.clone());
         let synced_offset =
             segments.back().map_or(start_offset, |s| s.summary.borrow().next_offset);
         let (checkpointed, retired) = ((start_offset, synced_offset), Vec::new());
@@ -127,85 +159,20 @@ impl<H: Host> Log<H> {
         Self {
             storage: Rc::clone(storage),
             path,
-            topic_id,
+            topic_id: checkpoint.topic_id,
             state: RefCell::new(state),
             tail: Rc::default(),
-            durability: async_lock::Mutex::new(()),
-            failed: Cell::new(false),
+            durability: Lock::new(),
+            health: Cell::new(Health::Sound),
             generation: Cell::new(0),
+            points: RefCell::default(),
         }
-    }
-
-    /// Extends the log over the good batches in `files`, which start with the active segment.
-    async fn scan(
-        &self,
-        files: BTreeMap<Offset, Lengths>,
-        had_checkpoint: bool,
-        config: &TopicConfig,
-        derived: &mut impl Replay,
-    ) -> Result<(), DiskError> {
-        let (host, mut files) = (self.host(), VecDeque::from_iter(files));
-        let mut torn_bytes = 0;
-        while let Some(&(base_offset, lengths)) = files.front() {
-            if base_offset != self.active().base_offset() {
-                if torn_bytes > 0 || base_offset != self.end_offset() || lengths.data.is_none() {
-                    break;
-                }
-                self.active().index_timestamp();
-                let segment = Segment::empty(&self.path, base_offset, host.wall_ms());
-                trim_indexes(&self.storage, &segment, lengths).await?;
-                self.state.borrow_mut().segments.push_back(Rc::new(segment));
-            }
-            files.pop_front();
-            let (segment, len_bytes) = (self.active(), lengths.data.unwrap_or(0));
-            scan_segment(&self.storage, &segment, len_bytes, config, |header| {
-                let epochs = &mut self.state.borrow_mut().epochs;
-                // The CRC does not cover the epoch.
-                let is_ordered = header.leader_epoch >= epochs.last();
-                if is_ordered {
-                    epochs.extend(header.leader_epoch, header.base_offset);
-                    derived.replay(header);
-                }
-                is_ordered
-            })
-            .await?;
-            torn_bytes = len_bytes - segment.size_bytes();
-        }
-
-        let (segment, end_offset) = (self.active(), self.end_offset());
-        let path = segment.data.path();
-        let later_bytes: u64 = files.iter().filter_map(|(_, lengths)| lengths.data).sum();
-        if later_bytes > 0 && !had_checkpoint {
-            return Err(DiskError::damaged(
-                path,
-                format!("the log breaks off at offset {end_offset}"),
-            ));
-        }
-        if torn_bytes + later_bytes > 0 {
-            let bytes = torn_bytes + later_bytes;
-            tracing::warn!("cut a torn tail of {bytes} bytes from {path:?} at offset {end_offset}");
-        }
-        if !files.is_empty() {
-            for &(base_offset, _) in files.iter().rev() {
-                Segment::empty(&self.path, base_offset, 0).remove(host).await?;
-            }
-            host.sync_dir(&self.path, URGENCY).await.during("sync", &self.path)?;
-        }
-        if torn_bytes > 0 {
-            let file = segment.data.get(&self.storage, Open::Existing).await?;
-            host.truncate(&file, segment.size_bytes()).await.during("truncate", path)?;
-            host.sync(&file, URGENCY).await.during("sync", path)?;
-        }
-        Ok(())
     }
 }
 
-async fn list_segments(
-    host: &impl Host,
-    path: &Path,
-) -> Result<BTreeMap<Offset, Lengths>, DiskError> {
+fn segment_files(entries: &[host::Entry]) -> BTreeMap<Offset, Lengths> {
     let mut files = BTreeMap::<Offset, Lengths>::new();
-    for entry in host.list(path).await.during("list", path)? {
+    for entry in entries {
         match entry.name.to_str().and_then(segment::parse_name).zip(entry.len_bytes) {
             Some(((base, "log"), len)) => files.entry(base).or_default().data = Some(len),
             Some(((base, "index"), len)) => files.entry(base).or_default().offsets = len,
@@ -213,7 +180,7 @@ async fn list_segments(
             _ => {}
         }
     }
-    Ok(files)
+    files
 }
 
 /// A checkpoint that vouches for nothing, or None if there are no records either.
@@ -229,12 +196,12 @@ fn checkpoint_at_start(
     Some(Checkpoint { topic_id, start_offset, segments, ..Checkpoint::default() })
 }
 
-/// The checkpoint's segments that are still there, each as long as it says.
+/// Leaves the checkpoint's segments that are still there, and checks that each is as long as it says.
 fn check_synced(
     path: &Path,
-    mut segments: Vec<SyncedSegment>,
+    segments: &mut Vec<SyncedSegment>,
     files: &BTreeMap<Offset, Lengths>,
-) -> Result<Vec<SyncedSegment>, DiskError> {
+) -> Result<(), DiskError> {
     let len_of = |synced: &SyncedSegment| files.get(&synced.summary.base_offset)?.data;
     let Some(missing) = segments.iter().position(|synced| len_of(synced).is_some()) else {
         return Err(DiskError::damaged(path, "the segments that its checkpoint names are missing"));
@@ -256,76 +223,53 @@ fn check_synced(
             "{path:?} lacks its oldest segments, and now starts at offset {start_offset}"
         );
     }
-    Ok(segments)
+    Ok(())
 }
 
-/// A synced segment, with its indexes rebuilt if they are not what the checkpoint says.
-async fn take_up<H: Host>(
+fn is_indexed(synced: &SyncedSegment, files: &BTreeMap<Offset, Lengths>) -> bool {
+    let lengths = files[&synced.summary.base_offset];
+    lengths.offsets >= u64::from(synced.offset_entries) * OffsetEntry::BYTES as u64
+        && lengths.times >= u64::from(synced.time_entries) * TimeEntry::BYTES as u64
+}
+
+/// Rebuilds the indexes that are shorter than the checkpoint says, and saves what they now hold.
+async fn rebuild_indexes<H: Host>(
     storage: &Storage<H>,
     directory: &Path,
-    synced: SyncedSegment,
-    lengths: Lengths,
+    checkpoint: &mut Checkpoint,
+    files: &mut BTreeMap<Offset, Lengths>,
     config: &TopicConfig,
-) -> Result<Segment<H>, DiskError> {
-    let is_indexed = lengths.offsets
-        >= u64::from(synced.offset_entries) * OffsetEntry::BYTES as u64
-        && lengths.times >= u64::from(synced.time_entries) * TimeEntry::BYTES as u64;
-    if is_indexed {
-        let segment = Segment::new(directory, synced);
-        return trim_indexes(storage, &segment, lengths).await.map(|()| segment);
-    }
-    let summary = synced.summary;
-    let segment = Segment::empty(directory, summary.base_offset, summary.created_ms);
-    tracing::warn!("rebuilding the indexes of {:?}", segment.data.path());
-    trim_indexes(storage, &segment, lengths).await?;
-    scan_segment(storage, &segment, summary.size_bytes, config, |_| true).await?;
-    if segment.size_bytes() < summary.size_bytes {
-        let problem = format!("the batch at byte {} is bad", segment.size_bytes());
-        return Err(DiskError::damaged(segment.data.path(), problem));
-    }
-    segment.index_timestamp();
-    segment.summary.borrow_mut().modified_ms = summary.modified_ms;
-    segment.offsets.sync(storage, URGENCY).await?;
-    segment.times.sync(storage, URGENCY).await?;
-    Ok(segment)
-}
-
-/// Cuts off index entries that no checkpoint vouches for.
-async fn trim_indexes<H: Host>(
-    storage: &Storage<H>,
-    segment: &Segment<H>,
-    lengths: Lengths,
 ) -> Result<(), DiskError> {
-    if lengths.offsets > segment.offsets.len_bytes() {
-        segment.offsets.trim(storage).await?;
+    // No index is this long, so one that a crash leaves half rebuilt cannot pass for whole.
+    for synced in checkpoint.segments.iter_mut().filter(|synced| !is_indexed(synced, files)) {
+        synced.offset_entries = u32::MAX;
     }
-    if lengths.times > segment.times.len_bytes() {
-        segment.times.trim(storage).await?;
-    }
-    Ok(())
-}
+    checkpoint.save(&storage.host, directory, URGENCY).await?;
 
-/// Extends a segment over each whole batch before `len_bytes` that continues it and is accepted.
-async fn scan_segment<H: Host>(
-    storage: &Storage<H>,
-    segment: &Segment<H>,
-    len_bytes: u64,
-    config: &TopicConfig,
-    mut accept: impl FnMut(&BatchHeader) -> bool,
-) -> Result<(), DiskError> {
-    if segment.size_bytes() == len_bytes {
-        return Ok(());
+    let count = checkpoint.segments.len();
+    for (place, synced) in checkpoint.segments.iter_mut().enumerate() {
+        if is_indexed(synced, files) {
+            continue;
+        }
+        let old = &synced.summary;
+        let lengths = files.entry(old.base_offset).or_default();
+        let segment = Segment::empty(directory, old.base_offset, old.created_ms);
+        tracing::warn!("rebuilding the indexes of {:?}", segment.data.path());
+        trim_indexes(storage, &segment, *lengths).await?;
+        scan_segment(storage, &segment, old.size_bytes, config, |_| true).await?;
+        if segment.size_bytes() < old.size_bytes {
+            let problem = format!("the batch at byte {} is bad", segment.size_bytes());
+            return Err(DiskError::damaged(segment.data.path(), problem));
+        }
+        if place + 1 < count {
+            segment.index_timestamp();
+        }
+        segment.offsets.sync(storage, URGENCY).await?;
+        segment.times.sync(storage, URGENCY).await?;
+        (lengths.offsets, lengths.times) = (segment.offsets.len_bytes(), segment.times.len_bytes());
+        let times_ms = (old.created_ms, old.modified_ms);
+        *synced = segment.describe();
+        (synced.summary.created_ms, synced.summary.modified_ms) = times_ms;
     }
-    let (now_ms, mut slice) = (storage.host.wall_ms(), Slice::default());
-    let mut cursor = Cursor::open(storage, &segment.data, segment.size_bytes()..len_bytes).await?;
-    while let Some(header) = cursor.verified_header().await?
-        && header.base_offset == segment.summary.borrow().next_offset
-        && accept(&header)
-    {
-        segment.extend(&header, config.index_interval_bytes, now_ms);
-        segment.write_full_index_pages(storage).await?;
-        cursor.skip(&header);
-        slice.pace(&storage.host).await;
-    }
-    Ok(())
+    checkpoint.save(&storage.host, directory, URGENCY).await
 }

@@ -6,6 +6,7 @@ use protocol::records::{Batch, Search, TimestampSearch};
 use protocol::{LeaderEpoch, Offset};
 
 use super::Log;
+use super::health::Health;
 use super::segment::Segment;
 use crate::host::{Host, Slice};
 use crate::stored::DiskError;
@@ -28,7 +29,9 @@ impl<H: Host> Log<H> {
     /// The first record whose timestamp is at least `timestamp_ms`.
     pub(crate) async fn search(&self, timestamp_ms: i64) -> Result<Option<Stamped>, DiskError> {
         let mut from = self.start_offset();
-        while let Some(segment) = self.next_candidate(timestamp_ms, from) {
+        while self.health.get() != Health::Closed
+            && let Some(segment) = self.next_candidate(timestamp_ms, from)
+        {
             let (generation, next_offset) =
                 (self.generation.get(), segment.summary.borrow().next_offset);
             let found = self.search_segment(&segment, timestamp_ms, from).await;

@@ -9,6 +9,7 @@ use super::Log;
 use super::cursor::Cursor;
 use super::epochs::Epochs;
 use super::segment::{Segment, Summary};
+use super::unsettled::Unsettled;
 use crate::host::{Host, Open, Urgency};
 use crate::stored::{DiskError, During};
 
@@ -19,6 +20,8 @@ impl<H: Host> Log<H> {
     /// Durably drops the batch that holds `offset` and all after it. If the log does not reach
     /// from before `offset` to it, the log is emptied and starts there.
     ///
+    /// A crash on the way may leave any of the batches that were to go, up to some offset.
+    ///
     /// `rewind` is told the new end when it takes effect, and returns what is derived up to it.
     pub(crate) async fn truncate(
         &self,
@@ -26,28 +29,32 @@ impl<H: Host> Log<H> {
         rewind: impl FnOnce(Offset) -> Bytes,
     ) -> Result<(), DiskError> {
         let _durability = self.durability.lock().await;
-        let first_offset = self.state.borrow().segments[0].base_offset();
-        self.change(async {
-            if (first_offset..=self.end_offset()).contains(&offset) {
-                self.cut(offset, rewind).await
-            } else {
-                self.restart(offset, rewind).await
+        self.change(Unsettled::new(self.host(), &self.path).during(async {
+            match self.segment_to_cut(offset) {
+                Some(segment) => self.cut(&segment, offset, rewind).await,
+                None => self.restart(offset, rewind).await,
             }
-        })
+        }))
         .await
+    }
+
+    fn segment_to_cut(&self, offset: Offset) -> Option<Rc<Segment<H>>> {
+        let state = self.state.borrow();
+        if (state.segments[0].base_offset()..=self.end_offset()).contains(&offset) {
+            return Some(Rc::clone(&state.segments[state.place_of(offset)]));
+        }
+        // A new segment could not take this one's name while the checkpoint still needs it.
+        state.retired.iter().find(|segment| segment.base_offset() == offset).cloned()
     }
 
     async fn cut(
         &self,
+        segment: &Segment<H>,
         offset: Offset,
         rewind: impl FnOnce(Offset) -> Bytes,
     ) -> Result<(), DiskError> {
-        let segment = {
-            let state = self.state.borrow();
-            Rc::clone(&state.segments[state.place_of(offset)])
-        };
         let (summary, offset_entries, time_entries) =
-            self.summarize_before(&segment, offset).await?;
+            self.summarize_before(segment, offset).await?;
         let (end_offset, size_bytes) = (summary.next_offset, summary.size_bytes);
 
         self.invalidate_reads();
@@ -59,6 +66,12 @@ impl<H: Host> Log<H> {
             let mut state = self.state.borrow_mut();
             state.epochs.truncate(end_offset);
             state.start_offset = state.start_offset.min(end_offset);
+            state.synced_offset = state.synced_offset.min(end_offset);
+            while let Some(last) =
+                state.retired.pop_if(|s| s.base_offset() >= segment.base_offset())
+            {
+                state.segments.push_front(last);
+            }
             let kept = state.segments.partition_point(|s| s.base_offset() <= segment.base_offset());
             state.segments.split_off(kept)
         };
@@ -66,10 +79,7 @@ impl<H: Host> Log<H> {
         // The checkpoint goes first: it must never name bytes that are gone.
         self.save(self.capture(rewind(end_offset)), URGENCY).await?;
         self.remove_durably(dropped.iter().rev()).await?;
-        let (host, path) = (self.host(), segment.data.path());
-        let file = segment.data.get(&self.storage, Open::Existing).await?;
-        host.truncate(&file, size_bytes).await.during("truncate", path)?;
-        host.sync(&file, URGENCY).await.during("sync", path)?;
+        self.trim_active().await?;
         segment.offsets.trim(&self.storage).await?;
         segment.times.trim(&self.storage).await
     }
@@ -101,6 +111,7 @@ impl<H: Host> Log<H> {
             summary.extend(&header, summary.modified_ms);
             cursor.skip(&header);
         }
+        summary.created_ms = segment.summary.borrow().created_ms;
         Ok((summary, indexed.map_or(0, |(count, _)| count), timed.map_or(0, |(count, _)| count)))
     }
 
@@ -109,16 +120,13 @@ impl<H: Host> Log<H> {
         offset: Offset,
         rewind: impl FnOnce(Offset) -> Bytes,
     ) -> Result<(), DiskError> {
-        if self.state.borrow().retired.iter().any(|segment| segment.base_offset() == offset) {
-            // The new segment needs that one's name, which only a checkpoint frees.
-            self.save(self.capture(Bytes::new()), URGENCY).await?;
-        }
         let segment = Rc::new(Segment::create(&self.storage, &self.path, offset).await?);
         self.invalidate_reads();
         let dropped = {
             let mut state = self.state.borrow_mut();
             state.epochs = Epochs::default();
             state.start_offset = offset;
+            state.synced_offset = state.synced_offset.min(offset);
             let mut dropped = std::mem::take(&mut state.retired);
             dropped.extend(std::mem::replace(&mut state.segments, [segment].into()));
             dropped
@@ -128,7 +136,7 @@ impl<H: Host> Log<H> {
     }
 
     /// A dropped segment that came back after a crash could seem to continue the log.
-    async fn remove_durably(
+    pub(super) async fn remove_durably(
         &self,
         segments: impl Iterator<Item = &Rc<Segment<H>>>,
     ) -> Result<(), DiskError> {
@@ -136,5 +144,14 @@ impl<H: Host> Log<H> {
             segment.remove(self.host()).await?;
         }
         self.host().sync_dir(&self.path, URGENCY).await.during("sync", &self.path)
+    }
+
+    /// Durably cuts from the active segment's file whatever follows its batches.
+    pub(super) async fn trim_active(&self) -> Result<(), DiskError> {
+        let segment = self.active();
+        let (host, path) = (self.host(), segment.data.path());
+        let file = segment.data.get(&self.storage, Open::Existing).await?;
+        host.truncate(&file, segment.size_bytes()).await.during("truncate", path)?;
+        host.sync(&file, URGENCY).await.during("sync", path)
     }
 }

@@ -47,6 +47,7 @@ enum Call {
     Open { creates: bool },
     Write,
     Sync,
+    SyncDir,
 }
 
 /// An open file. Clones share one descriptor.
@@ -118,7 +119,7 @@ impl Disk for SimHost {
 
     async fn sync_dir(&self, path: &Path, _: Urgency) -> io::Result<()> {
         let (path, version) = (path.to_owned(), self.drive().files.borrow().version);
-        self.atomic(Call::Sync, move |files| files.sync_dir(&path, version)).await
+        self.atomic(Call::SyncDir, move |files| files.sync_dir(&path, version)).await
     }
 
     async fn list(&self, path: &Path) -> io::Result<Vec<Entry>> {
@@ -200,10 +201,10 @@ impl SimHost {
     fn delay(&self, call: Call) -> Duration {
         let (conditions, executor) = (self.machine.0.world.conditions.get(), self.executor());
         executor.delay(match call {
-            Call::Sync if executor.chance(conditions.slow_sync_chance) => {
+            Call::Sync | Call::SyncDir if executor.chance(conditions.slow_sync_chance) => {
                 conditions.slow_sync_delay_max
             }
-            Call::Sync => conditions.sync_delay_max,
+            Call::Sync | Call::SyncDir => conditions.sync_delay_max,
             _ => conditions.disk_delay_max,
         })
     }
@@ -218,12 +219,12 @@ fn count_down<T: Copy>(plan: &Cell<Option<(u64, T)>>, applies: impl Fn(T) -> boo
 
 impl Call {
     fn mutates(self) -> bool {
-        matches!(self, Self::Open { creates: true } | Self::Write | Self::Sync)
+        matches!(self, Self::Open { creates: true } | Self::Write | Self::Sync | Self::SyncDir)
     }
 
     fn can_fail_with(self, errno: Errno) -> bool {
         match errno {
-            Errno::MFILE | Errno::NFILE => matches!(self, Self::Open { .. }),
+            Errno::MFILE | Errno::NFILE => matches!(self, Self::Open { .. } | Self::SyncDir),
             Errno::NOSPC => self.mutates(),
             _ => true,
         }
@@ -299,7 +300,7 @@ impl Machine {
     }
 
     /// Lets this many more calls that can fail with `errno` pass, and fails the next. EMFILE is for
-    /// opening and listing, ENOSPC for changing and syncing, and anything else for every call.
+    /// calls that open something, ENOSPC for changing and syncing, and anything else for every call.
     pub(crate) fn fail_after(&self, calls: u64, errno: Errno) {
         self.0.drive.failure.set(Some((calls, errno)));
     }

@@ -250,6 +250,10 @@ fn a_test_can_plant_and_remove_files() {
     machine.cut_power();
     assert_eq!(machine.read_file("/a/b/file").unwrap(), b"planted");
     assert_eq!(machine.list_dir("/a").unwrap(), [Entry { name: "b".into(), len_bytes: None }]);
+    let host = machine.start();
+    let space = world.block_on(host.space(Path::new("/a"))).unwrap();
+    assert_eq!(space.total_bytes - space.usable_bytes, 7);
+    machine.kill();
     machine.wipe_disk();
     assert_eq!(machine.list_dir("/a"), None);
 }
@@ -267,7 +271,8 @@ fn a_cut_link_holds_traffic_one_way_until_it_is_healed() {
     assert_eq!(client.connect(), None);
     world.heal(client.host.machine(), server.host.machine());
     assert_eq!(server.receive().unwrap().unwrap(), "held");
-    drop(server);
+    assert_eq!(client.host.peer(&client.socket).port(), PORT);
+    server.host.shut_down(&server.socket);
     assert!(matches!(client.receive(), Some(Err(FrameError::Closed))));
 }
 

@@ -1,0 +1,119 @@
+//! Reading the batches that no checkpoint vouches for, to find where a log ends.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::rc::Rc;
+
+use protocol::Offset;
+use protocol::records::BatchHeader;
+
+use super::cursor::Cursor;
+use super::segment::Segment;
+use super::{Log, Replay, Storage};
+use crate::config::TopicConfig;
+use crate::host::{Host, Slice};
+use crate::stored::DiskError;
+
+/// The lengths of one segment's files.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Lengths {
+    pub(super) data: Option<u64>,
+    pub(super) offsets: u64,
+    pub(super) times: u64,
+}
+
+/// What lies past the last good batch.
+pub(super) struct Leftovers {
+    /// In its own segment.
+    pub(super) torn_bytes: u64,
+    pub(super) later_files: VecDeque<(Offset, Lengths)>,
+}
+
+impl Leftovers {
+    pub(super) fn is_empty(&self) -> bool {
+        self.torn_bytes == 0 && self.later_files.is_empty()
+    }
+
+    pub(super) fn later_bytes(&self) -> u64 {
+        self.later_files.iter().filter_map(|(_, lengths)| lengths.data).sum()
+    }
+}
+
+impl<H: Host> Log<H> {
+    /// Extends the log over the good batches in `files`, which start with the active segment.
+    pub(super) async fn scan(
+        &self,
+        files: BTreeMap<Offset, Lengths>,
+        config: &TopicConfig,
+        derived: &mut impl Replay,
+    ) -> Result<Leftovers, DiskError> {
+        let (host, mut files) = (self.host(), VecDeque::from_iter(files));
+        let mut torn_bytes = 0;
+        while let Some(&(base_offset, lengths)) = files.front() {
+            if base_offset != self.active().base_offset() {
+                if torn_bytes > 0 || base_offset != self.end_offset() || lengths.data.is_none() {
+                    break;
+                }
+                self.active().index_timestamp();
+                let segment = Segment::empty(&self.path, base_offset, host.wall_ms());
+                trim_indexes(&self.storage, &segment, lengths).await?;
+                self.state.borrow_mut().segments.push_back(Rc::new(segment));
+            }
+            files.pop_front();
+            let (segment, len_bytes) = (self.active(), lengths.data.unwrap_or(0));
+            scan_segment(&self.storage, &segment, len_bytes, config, |header| {
+                let epochs = &mut self.state.borrow_mut().epochs;
+                // The CRC does not cover the epoch.
+                let is_ordered = header.leader_epoch >= epochs.last();
+                if is_ordered {
+                    epochs.extend(header.leader_epoch, header.base_offset);
+                    derived.replay(header);
+                }
+                is_ordered
+            })
+            .await?;
+            torn_bytes = len_bytes - segment.size_bytes();
+        }
+
+        Ok(Leftovers { torn_bytes, later_files: files })
+    }
+}
+
+/// Cuts off index entries that no checkpoint vouches for.
+pub(super) async fn trim_indexes<H: Host>(
+    storage: &Storage<H>,
+    segment: &Segment<H>,
+    lengths: Lengths,
+) -> Result<(), DiskError> {
+    if lengths.offsets > segment.offsets.len_bytes() {
+        segment.offsets.trim(storage).await?;
+    }
+    if lengths.times > segment.times.len_bytes() {
+        segment.times.trim(storage).await?;
+    }
+    Ok(())
+}
+
+/// Extends a segment over each whole batch before `len_bytes` that continues it and is accepted.
+pub(super) async fn scan_segment<H: Host>(
+    storage: &Storage<H>,
+    segment: &Segment<H>,
+    len_bytes: u64,
+    config: &TopicConfig,
+    mut accept: impl FnMut(&BatchHeader) -> bool,
+) -> Result<(), DiskError> {
+    if segment.size_bytes() == len_bytes {
+        return Ok(());
+    }
+    let (now_ms, mut slice) = (storage.host.wall_ms(), Slice::default());
+    let mut cursor = Cursor::open(storage, &segment.data, segment.size_bytes()..len_bytes).await?;
+    while let Some(header) = cursor.verified_header().await?
+        && header.base_offset == segment.summary.borrow().next_offset
+        && accept(&header)
+    {
+        segment.extend(&header, config.index_interval_bytes, now_ms);
+        segment.write_full_index_pages(storage).await?;
+        cursor.skip(&header);
+        slice.pace(&storage.host).await;
+    }
+    Ok(())
+}

@@ -1,0 +1,198 @@
+//! A test for each row of the table in `recovery.rs`, in its order.
+
+use super::*;
+
+const CHECKPOINT: &str = "/data/topic-0/checkpoint";
+
+/// Opening fails with this in its message, and changes nothing.
+#[track_caller]
+fn assert_refused(rig: &Rig, message: &str) {
+    let mutations = rig.machine.mutations();
+    let error = rig.try_open().err().expect("an error").to_string();
+    assert!(error.contains(message), "{error}");
+    assert_eq!(rig.machine.mutations(), mutations);
+}
+
+/// Ten batches under a checkpoint, and these many more that are not.
+fn with_unvouched(batches: usize) -> Rig {
+    let mut rig = Rig::with_log(10);
+    rig.fill(&rig.open(), batches);
+    rig.restart(Crash::Kill);
+    rig
+}
+
+#[test]
+fn an_interrupted_creation_is_removed() {
+    let rig = Rig::new(0);
+    rig.machine.write_file(file(0, "log"), b"");
+    rig.machine.write_file(format!("{CHECKPOINT}.tmp"), b"SL");
+    assert!(rig.try_open().unwrap().is_none());
+    assert_eq!(rig.names("/data"), [""; 0]);
+}
+
+#[test]
+fn without_a_checkpoint_all_is_scanned_and_the_last_segment_may_be_torn() {
+    let mut rig = Rig::with_log(25);
+    rig.machine.remove(CHECKPOINT);
+    rig.edit(file(20, "log"), |bytes| bytes.truncate(3 * BATCH_BYTES + 100));
+    let mut derived = Derived::default();
+    let log = rig.run(rig.opening(&mut derived)).unwrap().unwrap();
+    rig.assert_holds(&log, 0..23);
+    assert_eq!(derived, Derived::of(&Vec::from_iter((0..23).map(standard))));
+    assert_eq!(log.end_of_epoch(LeaderEpoch(0)), (LeaderEpoch(0), Some(Offset::ZERO)));
+
+    // From here on it is a log like any other, whose unsynced segments may all be torn.
+    rig.fill(&log, 10);
+    rig.restart(Crash::Kill);
+    rig.edit(file(20, "log"), |bytes| bytes.truncate(5 * BATCH_BYTES));
+    rig.assert_holds(&rig.open(), 0..25);
+}
+
+#[test]
+fn without_a_checkpoint_an_earlier_segment_may_not_be_torn() {
+    let rig = Rig::with_log(25);
+    rig.machine.remove(CHECKPOINT);
+    rig.edit(file(10, "log"), |bytes| bytes[3 * BATCH_BYTES + 100] ^= 1);
+    let error = rig.try_open().err().unwrap().to_string();
+    assert!(error.contains("breaks off at offset 13"), "{error}");
+    assert_eq!(rig.bases("log"), [0, 10, 20]);
+    assert_eq!(rig.machine.read_file(file(10, "log")).unwrap().len(), 10 * BATCH_BYTES);
+}
+
+#[test]
+fn a_damaged_or_later_checkpoint_is_refused() {
+    let rig = Rig::with_log(25);
+    rig.edit(CHECKPOINT, |bytes| bytes[5] = 9);
+    assert_refused(&rig, "checksum");
+    rig.edit(CHECKPOINT, |bytes| {
+        let (sealed, crc) = bytes.split_last_chunk_mut().unwrap();
+        *crc = protocol::records::crc32c(sealed).to_be_bytes();
+    });
+    assert_refused(&rig, "format version 9");
+}
+
+#[test]
+fn a_namesake_is_set_aside_whole() {
+    let mut rig = Rig::with_log(25);
+    let (names, other_id) = (rig.names(DIRECTORY), TopicId(Uuid([8; 16])));
+    let mut derived = Derived::default();
+    let opening = Log::open(&rig.storage, DIRECTORY.into(), other_id, &rig.config, &mut derived);
+    assert!(rig.run(opening).unwrap().is_none());
+    rig.restart(Crash::PowerCut);
+    let [aside] = &rig.names("/data")[..] else { panic!("one directory is left") };
+    assert_eq!(crate::log::DirectoryName::parse(aside), Some(crate::log::DirectoryName::Stray));
+    assert_eq!(rig.names(&format!("/data/{aside}")), names);
+}
+
+#[test]
+fn an_interrupted_change_is_made_to_last_as_it_is_found() {
+    for (seed, calls) in (0..8).flat_map(|seed| (0..24).map(move |calls| (seed, calls))) {
+        let mut rig = Rig::new(seed);
+        let log = rig.create();
+        rig.fill(&log, 25);
+        rig.checkpoint(&log);
+        log.advance_start(Offset(2));
+        rig.machine.crash_after(calls, Crash::Kill);
+        rig.host.block_on(log.truncate(Offset(5), |_| Bytes::new()));
+        rig.restart(Crash::Kill);
+        let log = rig.open();
+        let found = log.start_offset().0..log.end_offset().0;
+        assert!(!rig.names(DIRECTORY).contains(&"unsettled".into()));
+        rig.restart(Crash::PowerCut);
+        rig.assert_holds(&rig.open(), found);
+    }
+}
+
+#[test]
+fn an_interrupted_deletion_is_finished() {
+    let rig = Rig::with_log(25);
+    let (log, first) = (rig.open(), rig.machine.read_file(file(0, "log")).unwrap());
+    log.advance_start(Offset(21));
+    rig.checkpoint(&log);
+    rig.machine.write_file(file(0, "log"), &first);
+    rig.machine.write_file(file(10, "index"), b"");
+    rig.assert_holds(&rig.open(), 21..25);
+    assert_eq!([rig.bases("log"), rig.bases("index")], [[20], [20]]);
+}
+
+#[test]
+fn a_log_without_its_oldest_segments_starts_later() {
+    let rig = Rig::with_log(25);
+    rig.machine.remove(file(0, "log"));
+    rig.assert_holds(&rig.open(), 10..25);
+    assert_eq!(rig.bases("index"), [10, 20]);
+}
+
+#[test]
+fn the_loss_of_synced_data_is_refused() {
+    for base in [10, 20] {
+        let rig = Rig::with_log(25);
+        rig.edit(file(base, "log"), |bytes| bytes.truncate(BATCH_BYTES));
+        assert_refused(&rig, "now has 1024");
+        rig.machine.remove(file(base, "log"));
+        assert_refused(&rig, "now has no file");
+    }
+    let rig = Rig::with_log(5);
+    rig.machine.remove(file(0, "log"));
+    assert_refused(&rig, "are missing");
+}
+
+#[test]
+fn a_missing_or_short_index_is_rebuilt_even_through_a_power_cut() {
+    let indexes = [file(0, "index"), file(10, "timeindex"), file(20, "timeindex")];
+    for (seed, calls) in (0..4).flat_map(|seed| (0..40).map(move |calls| (seed, calls))) {
+        let mut rig = Rig::new(seed);
+        let log = rig.create();
+        rig.fill(&log, 25);
+        rig.checkpoint(&log);
+        let whole = indexes.each_ref().map(|path| rig.machine.read_file(path));
+        rig.machine.remove(&indexes[0]);
+        indexes[1..].iter().for_each(|path| rig.edit(path, |bytes| bytes.truncate(5)));
+        rig.machine.crash_after(calls, Crash::PowerCut);
+        rig.host.block_on(rig.opening(&mut Derived::default()));
+        rig.restart(Crash::PowerCut);
+        assert_eq!(rig.open().end_offset(), Offset(25));
+        assert_eq!(indexes.each_ref().map(|path| rig.machine.read_file(path)), whole);
+    }
+}
+
+#[test]
+fn a_bad_batch_under_a_missing_index_is_damage_and_not_a_torn_tail() {
+    let rig = Rig::with_log(25);
+    rig.machine.remove(file(20, "index"));
+    rig.edit(file(20, "log"), |bytes| bytes[BATCH_BYTES + 100] ^= 1);
+    for _ in 0..2 {
+        let error = rig.try_open().err().unwrap().to_string();
+        assert!(error.contains("the batch at byte 1024 is bad"), "{error}");
+    }
+}
+
+#[test]
+fn bytes_past_the_checkpoint_are_cut_at_the_first_bad_batch() {
+    let damages: [fn(&mut [u8]); 7] = [
+        |batch| batch[7] += 1,    // the base offset
+        |batch| batch[8] = 0x7f,  // a length past the end of the file
+        |batch| batch[8] = 0x80,  // a negative length
+        |batch| batch[15] = 0,    // a lower epoch
+        |batch| batch[16] = 1,    // another format
+        |batch| batch[1000] ^= 1, // the records
+        |batch| batch[..512].fill(0),
+    ];
+    for damage in damages {
+        let mut rig = with_unvouched(15);
+        rig.edit(file(10, "log"), |bytes| damage(&mut bytes[3 * BATCH_BYTES..]));
+        rig.assert_holds(&rig.open(), 0..13);
+        rig.restart(Crash::PowerCut);
+        assert_eq!(rig.machine.read_file(file(10, "log")).unwrap().len(), 3 * BATCH_BYTES);
+        assert_eq!(rig.bases("log"), [0, 10]);
+    }
+}
+
+#[test]
+fn a_segment_that_does_not_continue_the_log_is_removed() {
+    let mut rig = with_unvouched(25);
+    rig.edit(file(10, "log"), |bytes| bytes.truncate(9 * BATCH_BYTES));
+    rig.assert_holds(&rig.open(), 0..19);
+    rig.restart(Crash::PowerCut);
+    assert_eq!(rig.bases("log"), [0, 10]);
+}
