@@ -43,8 +43,10 @@ impl<H: Host> Log<H> {
         if (state.segments[0].base_offset()..=self.end_offset()).contains(&offset) {
             return Some(Rc::clone(&state.segments[state.place_of(offset)]));
         }
-        // A new segment could not take this one's name while the checkpoint still needs it.
-        state.retired.iter().find(|segment| segment.base_offset() == offset).cloned()
+        // A new segment among the retired ones would stand in the way of recovery through them.
+        let holds =
+            |summary: &Summary| (summary.base_offset..summary.next_offset).contains(&offset);
+        state.retired.iter().find(|segment| holds(&segment.summary.borrow())).cloned()
     }
 
     async fn cut(

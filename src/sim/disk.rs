@@ -284,6 +284,9 @@ impl Machine {
 
     /// Removes a file, or a directory with all that it holds.
     pub(crate) fn remove(&self, path: impl AsRef<Path>) {
+        for entry in self.list_dir(&path).unwrap_or_default() {
+            self.remove(path.as_ref().join(entry.name));
+        }
         let mut files = self.0.drive.files.borrow_mut();
         files.unlink(path.as_ref()).expect("the name exists");
         files.sync_path(path.as_ref());

@@ -13,7 +13,7 @@ use super::model::Model;
 use super::*;
 use crate::host::{Clock, Host};
 
-const SEEDS: Range<u64> = 0..400;
+const SEEDS: Range<u64> = 0..1000;
 const PROCESSES: usize = 8;
 const STEPS_MAX: usize = 40;
 

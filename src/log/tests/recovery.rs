@@ -86,7 +86,7 @@ fn a_namesake_is_set_aside_whole() {
 
 #[test]
 fn an_interrupted_change_is_made_to_last_as_it_is_found() {
-    for (seed, calls) in (0..8).flat_map(|seed| (0..24).map(move |calls| (seed, calls))) {
+    for (seed, calls) in (0..200).map(|seed| (seed, seed % 24)) {
         let mut rig = Rig::new(seed);
         let log = rig.create();
         rig.fill(&log, 25);
@@ -140,7 +140,7 @@ fn the_loss_of_synced_data_is_refused() {
 #[test]
 fn a_missing_or_short_index_is_rebuilt_even_through_a_power_cut() {
     let indexes = [file(0, "index"), file(10, "timeindex"), file(20, "timeindex")];
-    for (seed, calls) in (0..4).flat_map(|seed| (0..40).map(move |calls| (seed, calls))) {
+    for (seed, calls) in (0..600).map(|seed| (seed, seed % 30)) {
         let mut rig = Rig::new(seed);
         let log = rig.create();
         rig.fill(&log, 25);

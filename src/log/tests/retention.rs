@@ -63,3 +63,19 @@ fn a_point_that_a_later_one_has_overtaken_is_dropped() {
     rig.restart(Crash::Kill);
     rig.assert_holds(&rig.open(), 20..25);
 }
+
+#[test]
+fn an_interrupted_truncation_below_the_start_leaves_the_old_log_or_the_new() {
+    for (offset, calls) in [10, 13].into_iter().flat_map(|o| (0..24).map(move |calls| (o, calls))) {
+        let mut rig = Rig::with_log(5);
+        let log = rig.open();
+        rig.fill(&log, 20);
+        log.advance_start(Offset(22));
+        rig.machine.crash_after(calls, Crash::Kill);
+        rig.host.block_on(log.truncate(Offset(offset), |_| Bytes::new()));
+        rig.restart(Crash::Kill);
+        let log = rig.open();
+        let is_old = log.start_offset() == Offset::ZERO;
+        rig.assert_holds(&log, if is_old { 0..25 } else { offset..log.end_offset().0 });
+    }
+}
