@@ -107,7 +107,7 @@ impl<H: Host> Driver<H> {
             self.announce();
             match write {
                 Some(write) => self.log.write(write).await?,
-                None if self.log.is_due(shared.config.snapshot_interval_bytes) => {
+                None if self.should_compact() => {
                     let kept_bytes = shared.config.snapshot_interval_bytes / 2;
                     let write = shared.voter.borrow_mut().compact(kept_bytes);
                     self.log.write(write).await?;
@@ -115,6 +115,12 @@ impl<H: Host> Driver<H> {
                 None => return Ok(()),
             }
         }
+    }
+
+    /// Prefers a moment when no commit would have to wait for it.
+    fn should_compact(&self) -> bool {
+        let due = self.log.checkpoints_due(self.shared.config.snapshot_interval_bytes);
+        due > 1 || due == 1 && self.shared.voter.borrow().has_applied_all()
     }
 
     /// Wakes those who wait for a commit or for a change of the view.

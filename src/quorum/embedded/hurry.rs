@@ -6,6 +6,9 @@
 
 use std::time::{Duration, Instant};
 
+const TURN_MIN: Duration = Duration::from_millis(1);
+const TURN_MAX: Duration = Duration::from_millis(20);
+
 pub(super) struct Hurry {
     election_timeout: Duration,
     turn: Duration,
@@ -22,7 +25,7 @@ struct Plan {
 
 impl Hurry {
     pub(super) fn new(election_timeout: Duration, rank: usize, voters: usize) -> Self {
-        let turn = (election_timeout / 64).max(Duration::from_millis(1));
+        let turn = (election_timeout / 64).clamp(TURN_MIN, TURN_MAX);
         Self { election_timeout, turn, rank: rank as u32, voters: voters as u32, plan: None }
     }
 

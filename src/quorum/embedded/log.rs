@@ -149,10 +149,10 @@ impl<H: Host> Log<H> {
         Ok(())
     }
 
-    /// Whether it is time for a checkpoint. Waiting for as much as the last one's size keeps
-    /// their cost in proportion to what is appended.
-    pub(super) fn is_due(&self, interval_bytes: u64) -> bool {
-        self.len_bytes - self.checkpoint_bytes > interval_bytes.max(self.checkpoint_bytes)
+    /// How many checkpoints would have been due since the last. Waiting for at least as much as
+    /// that one's size keeps their cost in proportion to what is appended.
+    pub(super) fn checkpoints_due(&self, interval_bytes: u64) -> u64 {
+        (self.len_bytes - self.checkpoint_bytes) / interval_bytes.max(self.checkpoint_bytes)
     }
 }
 

@@ -236,6 +236,10 @@ impl Voter {
         raft.chain(self.outbox.drain(..)).collect()
     }
 
+    pub(super) fn has_applied_all(&self) -> bool {
+        self.consensus.offset() == self.consensus.last_offset()
+    }
+
     /// Lets a snapshot replace the log. The newest entries stay in memory, for those a little behind.
     pub(super) fn compact(&mut self, kept_bytes: u64) -> Write {
         self.consensus.trim(kept_bytes);

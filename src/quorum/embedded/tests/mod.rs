@@ -1,4 +1,9 @@
-//! The quorum on simulated machines.
+//! The quorum on simulated machines, and once on a real one.
 
 mod alone;
+mod bad_messages;
+mod failover;
+mod faults;
+mod joining;
+mod real;
 mod rig;

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use protocol::{BrokerId, Str, TopicId, Uuid};
 
-use crate::host::{Host, Network};
+use crate::host::Host;
 use crate::metadata::{ConfigTarget, Image, Record, TopicRecord};
 use crate::peer::{self, Address, Hello, Purpose};
 use crate::quorum::embedded::log::FILE_NAME;
@@ -59,6 +59,24 @@ pub(super) fn millis(count: u64) -> Duration {
     Duration::from_millis(count)
 }
 
+pub(super) async fn accept_voters<H: Host>(
+    host: H,
+    listener: H::Listener,
+    node_id: BrokerId,
+    raft: Raft<H>,
+) {
+    loop {
+        let socket = host.accept(&listener).await.unwrap();
+        let hello = Hello { purpose: Purpose::Quorum, node_id, cluster_id: raft.cluster_id() };
+        let (host, raft) = (host.clone(), raft.clone());
+        host.clone().spawn(async move {
+            if let Ok(channel) = peer::accept(&host, socket, hello).await {
+                raft.accept(channel);
+            }
+        });
+    }
+}
+
 impl Rig {
     /// Machines that run nothing yet. A node's id is its index.
     pub(super) fn new(seed: u64, size: usize) -> Self {
@@ -100,17 +118,7 @@ impl Rig {
             let raft = Raft::open(host.clone(), config).await.unwrap();
             opened.replace(Some(Process { host: host.clone(), raft: raft.clone() }));
             host.spawn(history.watch(node_id, raft.clone()));
-            loop {
-                let socket = host.accept(&listener).await.unwrap();
-                let hello =
-                    Hello { purpose: Purpose::Quorum, node_id, cluster_id: raft.cluster_id() };
-                let (host, raft) = (host.clone(), raft.clone());
-                host.clone().spawn(async move {
-                    if let Ok(channel) = peer::accept(&host, socket, hello).await {
-                        raft.accept(channel);
-                    }
-                });
-            }
+            accept_voters(host, listener, node_id, raft).await;
         });
     }
 
