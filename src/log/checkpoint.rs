@@ -24,6 +24,8 @@ protocol::message! {
         pub(super) epochs: Epochs,
         /// What the owner has derived from the batches up to the end of the last segment.
         pub(super) derived: Bytes,
+        /// A truncation is under way: whatever the files hold past this point is to go.
+        pub(super) is_cut: bool,
     }
 }
 
@@ -47,7 +49,7 @@ impl Checkpoint {
 pub(crate) struct RecoveryPoint {
     number: u64,
     end_offset: Offset,
-    checkpoint: Checkpoint,
+    pub(super) checkpoint: Checkpoint,
 }
 
 impl<H: Host> Log<H> {
@@ -66,6 +68,7 @@ impl<H: Host> Log<H> {
             segments: state.segments.iter().map(|segment| segment.describe()).collect(),
             epochs: state.epochs.clone(),
             derived,
+            is_cut: false,
         };
         let mut points = self.points.borrow_mut();
         points.end += 1;

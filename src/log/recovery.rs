@@ -7,6 +7,7 @@
 //! | A checkpoint that cannot be read | Damage, or a later version | An error; nothing is touched |
 //! | Another topic's id | A deleted namesake | Set aside: there is no log |
 //! | The `unsettled` mark | A change was interrupted, and may not be on the disk | Synced as it is found |
+//! | A checkpoint that says it is a cut | A truncation was interrupted | All past it is removed |
 //! | Files before the checkpoint's first segment | Deletion was interrupted | Removed |
 //! | The first of its segments missing | An operator freed space | The log starts later |
 //! | Any other missing, or shorter than it says | Synced data is lost | An error; nothing is touched |
@@ -114,17 +115,21 @@ impl<H: Host> Log<H> {
         log.advance_start(first_offset);
 
         let unsynced = files.split_off(&log.active().base_offset());
-        let leftovers = log.scan(unsynced, config, derived).await?;
-        if !had_checkpoint {
-            if leftovers.later_bytes() > 0 {
-                let problem = format!("the log breaks off at offset {}", log.end_offset());
-                return Err(DiskError::damaged(log.active().data.path(), problem));
-            }
-            unsettled.mark().await?;
-            checkpoint.save(host, &path, URGENCY).await?;
+        let leftovers = match checkpoint.is_cut {
+            true => Leftovers::past(&log.active(), unsynced),
+            false => log.scan(unsynced, config, derived).await?,
+        };
+        if !had_checkpoint && leftovers.later_bytes() > 0 {
+            let problem = format!("the log breaks off at offset {}", log.end_offset());
+            return Err(DiskError::damaged(log.active().data.path(), problem));
         }
-        if unsettled.is_marked || !leftovers.is_empty() {
-            unsettled.during(log.discard(leftovers)).await?;
+        let must_save = std::mem::take(&mut checkpoint.is_cut) || !had_checkpoint;
+        if must_save || unsettled.is_marked || !leftovers.is_empty() {
+            let settle = async {
+                log.discard(leftovers).await?;
+                if must_save { checkpoint.save(host, &path, URGENCY).await } else { Ok(()) }
+            };
+            unsettled.during(settle).await?;
         }
         for (&base_offset, _) in files.range(..first_offset) {
             Segment::empty(&path, base_offset, 0).remove(host).await?;
@@ -137,7 +142,9 @@ impl<H: Host> Log<H> {
         let bytes = leftovers.torn_bytes + leftovers.later_bytes();
         if bytes > 0 {
             let (path, end_offset) = (&self.path, self.end_offset());
-            tracing::warn!("cut a torn tail of {bytes} bytes from {path:?} at offset {end_offset}");
+            tracing::warn!(
+                "cut {bytes} bytes of unfinished work from {path:?} at offset {end_offset}"
+            );
         }
         let segment = |&(base_offset, _): &_| Rc::new(Segment::empty(&self.path, base_offset, 0));
         let later: Vec<_> = leftovers.later_files.iter().rev().map(segment).collect();

@@ -29,6 +29,18 @@ pub(super) struct Leftovers {
 }
 
 impl Leftovers {
+    /// All that follows what `segment` counts as its own, in `files` that start with it.
+    pub(super) fn past<H: Host>(
+        segment: &Segment<H>,
+        mut files: BTreeMap<Offset, Lengths>,
+    ) -> Self {
+        let len_bytes = files.pop_first().and_then(|(_, lengths)| lengths.data).unwrap_or(0);
+        Self {
+            torn_bytes: len_bytes - segment.size_bytes(),
+            later_files: files.into_iter().collect(),
+        }
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.torn_bytes == 0 && self.later_files.is_empty()
     }

@@ -20,7 +20,7 @@ impl<H: Host> Log<H> {
     /// Durably drops the batch that holds `offset` and all after it. If the log does not reach
     /// from before `offset` to it, the log is emptied and starts there.
     ///
-    /// A crash on the way may leave any of the batches that were to go, up to some offset.
+    /// A crash on the way leaves the log as it was, or as it was to be.
     ///
     /// `rewind` is told the new end when it takes effect, and returns what is derived up to it.
     pub(crate) async fn truncate(
@@ -79,11 +79,15 @@ impl<H: Host> Log<H> {
         };
 
         // The checkpoint goes first: it must never name bytes that are gone.
-        self.save(self.capture(rewind(end_offset)), URGENCY).await?;
+        let derived = rewind(end_offset);
+        let mut point = self.capture(derived.clone());
+        point.checkpoint.is_cut = true;
+        self.save(point, URGENCY).await?;
         self.remove_durably(dropped.iter().rev()).await?;
         self.trim_active().await?;
         segment.offsets.trim(&self.storage).await?;
-        segment.times.trim(&self.storage).await
+        segment.times.trim(&self.storage).await?;
+        self.save(self.capture(derived), URGENCY).await
     }
 
     /// The segment as it was before the batch that holds `offset`, and its indexes' lengths then.

@@ -8,7 +8,7 @@ use crate::log::Stamped;
 
 #[derive(Clone, Default)]
 pub(super) struct Model {
-    /// They may begin before `start`. Those from `end` on are on their way in, or out.
+    /// They may begin before `start`. Those from `end` on are on their way in.
     pub(super) batches: Vec<Batch>,
     /// Where `batches` begins.
     origin: Offset,
@@ -50,8 +50,9 @@ impl Model {
             assert_eq!(end, if offset > self.end { offset } else { self.boundary(offset) });
         }
         assert!(end <= offset);
+        self.batches.truncate(self.place_of(end));
         if end <= self.start || end > self.end {
-            self.batches.retain(|batch| batch.header.base_offset >= end);
+            self.batches.clear();
             (self.origin, self.start) = (end, end);
         }
         self.end = end;

@@ -269,9 +269,7 @@ impl Process {
         };
         log.truncate(offset, rewind).await?;
         untruncated.take();
-        let mut model = model.borrow_mut();
-        model.batches = model.acknowledged().to_vec();
-        assert_eq!(log.synced_offset(), model.end);
+        assert_eq!(log.synced_offset(), model.borrow().end);
         Ok(())
     }
 

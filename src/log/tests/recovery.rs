@@ -86,7 +86,7 @@ fn a_namesake_is_set_aside_whole() {
 
 #[test]
 fn an_interrupted_change_is_made_to_last_as_it_is_found() {
-    for (seed, calls) in (0..200).map(|seed| (seed, seed % 24)) {
+    for (seed, calls) in (0..200).map(|seed| (seed, seed % 30)) {
         let mut rig = Rig::new(seed);
         let log = rig.create();
         rig.fill(&log, 25);
@@ -101,6 +101,26 @@ fn an_interrupted_change_is_made_to_last_as_it_is_found() {
         rig.restart(Crash::PowerCut);
         rig.assert_holds(&rig.open(), found);
     }
+}
+
+#[test]
+fn an_interrupted_truncation_is_finished_once_its_checkpoint_is_saved() {
+    let mut finished_by_recovery = 0;
+    for calls in 0..30 {
+        let mut rig = Rig::with_log(25);
+        let log = rig.open();
+        rig.machine.crash_after(calls, Crash::Kill);
+        rig.host.block_on(log.truncate(Offset(5), |_| Bytes::new()));
+        rig.restart(Crash::Kill);
+        let (bases, log) = (rig.bases("log"), rig.open());
+        if log.end_offset() != Offset(25) {
+            finished_by_recovery += usize::from(bases == [0, 10, 20]);
+            rig.fill(&log, 2);
+            rig.restart(Crash::Kill);
+            rig.assert_holds(&rig.open(), 0..7);
+        }
+    }
+    assert!(finished_by_recovery > 0);
 }
 
 #[test]

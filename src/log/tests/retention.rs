@@ -76,6 +76,6 @@ fn an_interrupted_truncation_below_the_start_leaves_the_old_log_or_the_new() {
         rig.restart(Crash::Kill);
         let log = rig.open();
         let is_old = log.start_offset() == Offset::ZERO;
-        rig.assert_holds(&log, if is_old { 0..25 } else { offset..log.end_offset().0 });
+        rig.assert_holds(&log, if is_old { 0..25 } else { offset..offset });
     }
 }
