@@ -42,7 +42,8 @@ pub(crate) trait Quorum: Clone + 'static {
     /// Returns when that is done or a short time has passed.
     async fn resign(&self);
 
-    /// Ends if the metadata log cannot be written. The node then takes no further part.
+    /// Ends, for one caller, if the metadata log cannot be written. The node then takes no
+    /// further part.
     async fn failed(&self) -> DiskError;
 }
 

@@ -1,4 +1,4 @@
-//! One node's part in the quorum, as rules: events and the time go in, writes and messages come out.
+//! One node's part in the quorum, as rules: events and the time in, writes and messages out.
 //!
 //! After each event, call [`Voter::poll_write`] and send [`Voter::take_messages`], and repeat
 //! once the write is synced, until there is none.
@@ -240,7 +240,7 @@ impl Voter {
         self.consensus.offset() == self.consensus.last_offset()
     }
 
-    /// Lets a snapshot replace the log. The newest entries stay in memory, for those a little behind.
+    /// Lets a snapshot replace the log. The newest entries stay in memory, for those who lag.
     pub(super) fn compact(&mut self, kept_bytes: u64) -> Write {
         self.consensus.trim(kept_bytes);
         self.checkpoint()

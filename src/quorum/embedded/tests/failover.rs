@@ -5,9 +5,10 @@ use std::time::Duration;
 use protocol::{BrokerId, Offset};
 use rustix::io::Errno;
 
-use super::rig::{ELECTION_TIMEOUT, Rig, millis};
+use super::rig::{ELECTION_TIMEOUT, Rig, log_path, millis};
 use crate::host::Clock;
 use crate::quorum::{MetadataOffset, NotLeader, Quorum};
+use crate::sim::Crash;
 
 /// Quorums of three and of five, with the leader in every place.
 fn quorums() -> impl Iterator<Item = (Rig, usize)> {
@@ -136,6 +137,25 @@ fn what_is_acknowledged_survives_a_power_cut_of_all() {
         within(&rig, millis(100), || rig.commit(0));
         rig.start(leader);
         rig.converge();
+    }
+}
+
+#[test]
+fn what_a_killed_voter_left_unsynced_is_synced_before_it_counts() {
+    for seed in 0..20 {
+        let rig = Rig::running(seed, 3);
+        let (leader, follower) = (rig.leader(), rig.others(rig.leader())[0]);
+        rig.world.run_for(millis(10));
+        let machine = rig.machine(follower);
+        machine.crash_after(1, Crash::Kill);
+        rig.try_commit(leader, 0);
+        rig.wait("the crash", || (!machine.is_running()).then_some(()));
+        rig.isolate(follower);
+        rig.start(follower);
+        rig.raft(follower);
+        let opened = machine.read_file(log_path());
+        machine.cut_power();
+        assert!(machine.read_file(log_path()) == opened);
     }
 }
 
