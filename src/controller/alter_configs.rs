@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use protocol::messages::{alter_configs as whole, incremental_alter_configs as incremental};
-use protocol::{ErrorCode, Str};
+use protocol::{BrokerId, ErrorCode, Str};
 
 use super::Decision;
 use super::refusal::{Outcome, Refusal, check_batch, repeated, status};
@@ -69,6 +69,35 @@ pub(super) fn edit(
     Decision::unless(request.validate_only, records, reply)
 }
 
+pub(super) fn refused_replacement(
+    request: &whole::AlterConfigsRequest,
+    refusal: &Refusal,
+) -> whole::AlterConfigsResponse {
+    let responses = request.resources.iter().map(|it| whole::AlterConfigsResourceResponse {
+        error_code: refusal.code,
+        error_message: refusal.message.clone(),
+        resource_type: it.resource_type,
+        resource_name: it.resource_name.clone(),
+    });
+    whole::AlterConfigsResponse { responses: responses.collect(), throttle_time_ms: 0 }
+}
+
+pub(super) fn refused_edit(
+    request: &incremental::IncrementalAlterConfigsRequest,
+    refusal: &Refusal,
+) -> incremental::IncrementalAlterConfigsResponse {
+    let responses = request.resources.iter().map(|it| incremental::AlterConfigsResourceResponse {
+        error_code: refusal.code,
+        error_message: refusal.message.clone(),
+        resource_type: it.resource_type,
+        resource_name: it.resource_name.clone(),
+    });
+    incremental::IncrementalAlterConfigsResponse {
+        responses: responses.collect(),
+        throttle_time_ms: 0,
+    }
+}
+
 fn decide(
     image: &Image,
     layers: Layers,
@@ -105,7 +134,7 @@ impl Change {
         self.check_edits()?;
         let message = match ResourceType::from_wire(self.resource_type) {
             Some(ResourceType::Topic) => return self.topic_records(image),
-            Some(ResourceType::Broker) => return self.broker_records(layers),
+            Some(ResourceType::Broker) => return self.broker_records(image, layers),
             Some(ResourceType::BrokerLogger) => "The log level is shard.log.level, read at start.",
             Some(ResourceType::ClientMetrics) => "Client metrics are not built yet.",
             Some(ResourceType::Group) => "Groups are not built yet.",
@@ -148,15 +177,20 @@ impl Change {
         Ok(differences(ConfigTarget::Topic(topic.id), &topic.configs, &new))
     }
 
-    fn broker_records(&self, layers: Layers) -> Outcome<Vec<Record>> {
-        let id = layers.settings.node_id;
+    fn broker_records(&self, image: &Image, layers: Layers) -> Outcome<Vec<Record>> {
+        let name = &self.resource_name;
+        let is_known = |id| id == layers.settings.node_id || image.broker(id).is_some();
         // Only the plain spelling, so that one request cannot change a broker under two names.
-        let (target, old) = match self.resource_name.as_str() {
-            "" => (ConfigTarget::Cluster, layers.cluster),
-            name if name == id.to_string() => (ConfigTarget::Broker(id), layers.broker),
-            name => {
-                let message = format!("This is broker {id}, not {}.", quoted(name));
-                return Err(Refusal::invalid_request(message));
+        let (target, old) = match name.parse().map(BrokerId) {
+            _ if name.is_empty() => (ConfigTarget::Cluster, layers.cluster),
+            Ok(id) if is_known(id) && *name == id.to_string() => {
+                (ConfigTarget::Broker(id), image.broker_configs(id))
+            }
+            _ => {
+                return Err(Refusal::invalid_request(format!(
+                    "No broker has the id {}.",
+                    quoted(name)
+                )));
             }
         };
         let new = self.apply(Scope::Broker, old)?;

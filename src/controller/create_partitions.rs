@@ -9,30 +9,39 @@ use protocol::{ErrorCode, Str};
 use super::Decision;
 use super::placement::Placement;
 use super::refusal::{Outcome, Refusal, check_batch, repeated, status};
+use crate::config::Settings;
 use crate::metadata::{Image, Record, Topic};
 
 pub(super) fn decide(
     image: &Image,
+    settings: &Settings,
     request: &CreatePartitionsRequest,
 ) -> Decision<CreatePartitionsResponse> {
-    let (mut records, mut results) = (Vec::new(), Vec::new());
     let topics = &request.topics;
     let added = topics.iter().filter_map(|wanted| Some(growth(image.topic(&wanted.name)?, wanted)));
     let bounded =
         check_batch(topics.len(), "topics").and(check_batch(added.sum(), "new partitions"));
-    if bounded.is_err() {
-        results.extend(topics.iter().map(|wanted| result(&wanted.name, bounded.clone())));
-    } else {
-        let repeated = repeated(topics.iter().map(|wanted| &wanted.name));
-        results.extend(repeated.iter().map(|name| result(name, Err(Refusal::repeated_topic()))));
-        let mut placement = Placement::new(image);
-        for wanted in topics.iter().filter(|wanted| !repeated.contains(&wanted.name)) {
-            let outcome = grow(image, &mut placement, wanted).map(|new| records.extend(new));
-            results.push(result(&wanted.name, outcome));
-        }
+    if let Err(refusal) = bounded {
+        return Decision::reply(refused(request, &refusal));
+    }
+    let (mut records, mut results) = (Vec::new(), Vec::new());
+    let repeated = repeated(topics.iter().map(|wanted| &wanted.name));
+    results.extend(repeated.iter().map(|name| result(name, Err(Refusal::repeated_topic()))));
+    let mut placement = Placement::new(image, settings);
+    for wanted in topics.iter().filter(|wanted| !repeated.contains(&wanted.name)) {
+        let outcome = grow(image, &mut placement, wanted).map(|new| records.extend(new));
+        results.push(result(&wanted.name, outcome));
     }
     let reply = CreatePartitionsResponse { results, ..Default::default() };
     Decision::unless(request.validate_only, records, reply)
+}
+
+pub(super) fn refused(
+    request: &CreatePartitionsRequest,
+    refusal: &Refusal,
+) -> CreatePartitionsResponse {
+    let results = request.topics.iter().map(|wanted| result(&wanted.name, Err(refusal.clone())));
+    CreatePartitionsResponse { results: results.collect(), ..Default::default() }
 }
 
 fn grow(
@@ -51,10 +60,10 @@ fn grow(
     }
     let factor = topic.partitions.first().map_or(0, |partition| partition.replicas.len());
     let partitions = match &wanted.assignments {
-        None => placement.place(&topic.partitions, added, factor)?,
+        None => placement.place(&topic.configs, &topic.partitions, added, factor)?,
         Some(assignments) if assignments.len() == added => {
             let replicas: Vec<_> = assignments.iter().map(|it| &it.broker_ids[..]).collect();
-            placement.assign(&replicas, factor)?
+            placement.assign(&topic.configs, &replicas, factor)?
         }
         Some(assignments) => {
             let given = assignments.len();

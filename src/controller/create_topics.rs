@@ -26,35 +26,39 @@ pub(super) fn decide(
     random: &mut fastrand::Rng,
     request: &CreateTopicsRequest,
 ) -> Decision<CreateTopicsResponse> {
-    let (mut records, mut results) = (Vec::new(), Vec::new());
     let partitions = request.topics.iter().map(|topic| partition_count(layers.settings, topic));
     let bounded = check_batch(request.topics.len(), "topics")
         .and(check_batch(partitions.sum(), "new partitions"));
     if let Err(refusal) = bounded {
-        results.extend(request.topics.iter().map(|topic| refused(&topic.name, refusal.clone())));
-    } else {
-        let repeated = repeated(request.topics.iter().map(|topic| &topic.name));
-        let mut creator = Creator::new(image, layers.settings, random);
-        for wanted in request.topics.iter().filter(|topic| !repeated.contains(&topic.name)) {
-            results.push(match creator.create(wanted) {
-                Ok(topic) => {
-                    records.extend(topic.records());
-                    created(&topic, layers)
-                }
-                Err(refusal) => refused(&wanted.name, refusal),
-            });
-        }
-        results.extend(repeated.into_iter().map(|name| refused(name, Refusal::repeated_topic())));
+        return Decision::reply(refused(request, &refusal));
     }
+    let (mut records, mut results) = (Vec::new(), Vec::new());
+    let repeated = repeated(request.topics.iter().map(|topic| &topic.name));
+    let mut creator = Creator::new(image, layers.settings, random);
+    for wanted in request.topics.iter().filter(|topic| !repeated.contains(&topic.name)) {
+        results.push(match creator.create(wanted) {
+            Ok(topic) => {
+                records.extend(topic.records());
+                created(&topic, layers)
+            }
+            Err(refusal) => failed(&wanted.name, refusal),
+        });
+    }
+    results.extend(repeated.into_iter().map(|name| failed(name, Refusal::repeated_topic())));
     let reply = CreateTopicsResponse { topics: results, ..Default::default() };
     Decision::unless(request.validate_only, records, reply)
+}
+
+pub(super) fn refused(request: &CreateTopicsRequest, refusal: &Refusal) -> CreateTopicsResponse {
+    let topics = request.topics.iter().map(|topic| failed(&topic.name, refusal.clone()));
+    CreateTopicsResponse { topics: topics.collect(), ..Default::default() }
 }
 
 struct Creator<'a> {
     image: &'a Image,
     settings: &'a Settings,
     random: &'a mut fastrand::Rng,
-    placement: Placement,
+    placement: Placement<'a>,
     /// The topics with `.` or `_` in their names, by [`metric_name`].
     by_metric_name: BTreeMap<String, &'a Str>,
 }
@@ -64,14 +68,17 @@ impl<'a> Creator<'a> {
         let names =
             image.topics().map(|topic| &topic.name).filter(|name| name.contains(['.', '_']));
         let by_metric_name = names.map(|name| (metric_name(name), name)).collect();
-        Self { image, settings, random, placement: Placement::new(image), by_metric_name }
+        Self { image, settings, random, placement: Placement::new(image, settings), by_metric_name }
     }
 
     fn create(&mut self, wanted: &CreatableTopic) -> Outcome<Topic> {
         self.check_name(&wanted.name)?;
         let configs = configs(wanted)?;
-        let partitions =
-            if wanted.assignments.is_empty() { self.place(wanted) } else { self.assign(wanted) }?;
+        let partitions = if wanted.assignments.is_empty() {
+            self.place(wanted, &configs)
+        } else {
+            self.assign(wanted, &configs)
+        }?;
         Ok(Topic { id: self.new_id(), name: wanted.name.clone(), partitions, configs })
     }
 
@@ -93,7 +100,7 @@ impl<'a> Creator<'a> {
         }
     }
 
-    fn place(&mut self, wanted: &CreatableTopic) -> Outcome<Vec<Partition>> {
+    fn place(&mut self, wanted: &CreatableTopic, configs: &Overrides) -> Outcome<Vec<Partition>> {
         let factor = match i32::from(wanted.replication_factor) {
             UNSPECIFIED => self.settings.default_replication_factor,
             1.. => wanted.replication_factor,
@@ -107,11 +114,11 @@ impl<'a> Creator<'a> {
                 let message = "The number of partitions must be positive, or -1 for the default.";
                 Err(Refusal::new(ErrorCode::INVALID_PARTITIONS, message))
             }
-            count => self.placement.place(&[], count, factor as usize),
+            count => self.placement.place(configs, &[], count, factor as usize),
         }
     }
 
-    fn assign(&mut self, wanted: &CreatableTopic) -> Outcome<Vec<Partition>> {
+    fn assign(&mut self, wanted: &CreatableTopic, configs: &Overrides) -> Outcome<Vec<Partition>> {
         if (wanted.num_partitions, wanted.replication_factor.into()) != (UNSPECIFIED, UNSPECIFIED) {
             return Err(Refusal::invalid_request(
                 "With an assignment, the partition count and replication factor must both be -1.",
@@ -125,7 +132,7 @@ impl<'a> Creator<'a> {
             ));
         }
         let replicas: Vec<_> = assignments.iter().map(|it| &it.broker_ids[..]).collect();
-        self.placement.assign(&replicas, replicas[0].len())
+        self.placement.assign(configs, &replicas, replicas[0].len())
     }
 
     fn new_id(&mut self) -> TopicId {
@@ -183,7 +190,7 @@ fn created(topic: &Topic, layers: Layers) -> CreatableTopicResult {
     }
 }
 
-fn refused(name: &Str, refusal: Refusal) -> CreatableTopicResult {
+fn failed(name: &Str, refusal: Refusal) -> CreatableTopicResult {
     CreatableTopicResult {
         name: name.clone(),
         error_code: refusal.code,

@@ -21,14 +21,13 @@ pub(super) fn decide(
     request: DeleteTopicsRequest,
     version: i16,
 ) -> Decision<DeleteTopicsResponse> {
-    let by_name = request.topic_names.into_iter().map(|name| (Some(name), TopicId::ZERO));
-    let references: Vec<Reference> =
-        by_name.chain(request.topics.into_iter().map(|it| (it.name, it.topic_id))).collect();
-    let responses: Vec<_> =
-        match check_enabled(settings, version).and(check_batch(references.len(), "topics")) {
-            Ok(()) => resolve(image, references),
-            refused => references.into_iter().map(|it| result(it, refused.clone())).collect(),
-        };
+    let references: Vec<_> = references(&request).collect();
+    if let Err(refusal) =
+        check_enabled(settings, version).and(check_batch(references.len(), "topics"))
+    {
+        return Decision::reply(refused(&request, &refusal));
+    }
+    let responses = resolve(image, references);
     let deleted = responses.iter().filter(|result| !result.error_code.is_error());
     Decision {
         records: deleted
@@ -36,6 +35,16 @@ pub(super) fn decide(
             .collect(),
         reply: DeleteTopicsResponse { responses, ..Default::default() },
     }
+}
+
+pub(super) fn refused(request: &DeleteTopicsRequest, refusal: &Refusal) -> DeleteTopicsResponse {
+    let responses = references(request).map(|it| result(it, Err(refusal.clone())));
+    DeleteTopicsResponse { responses: responses.collect(), ..Default::default() }
+}
+
+fn references(request: &DeleteTopicsRequest) -> impl Iterator<Item = Reference> {
+    let by_name = request.topic_names.iter().map(|name| (Some(name.clone()), TopicId::ZERO));
+    by_name.chain(request.topics.iter().map(|it| (it.name.clone(), it.topic_id)))
 }
 
 fn check_enabled(settings: &Settings, version: i16) -> Outcome {

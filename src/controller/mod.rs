@@ -1,36 +1,49 @@
-//! Decides changes to the metadata: a request and an image go in, records and a reply come out.
+//! Decides changes to the metadata: a request, an image and the time go in, and records and a
+//! reply come out.
 
+mod admin;
 mod alter_configs;
+mod brokers;
+mod calls;
 mod create_partitions;
 mod create_topics;
 mod delete_topics;
+mod draft;
+mod elect_leaders;
+mod leadership;
 mod placement;
+mod proposals;
 mod refusal;
+mod sessions;
 #[cfg(test)]
 mod tests;
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Instant;
 
-use protocol::messages::alter_configs::{AlterConfigsRequest, AlterConfigsResponse};
-use protocol::messages::create_partitions::{CreatePartitionsRequest, CreatePartitionsResponse};
-use protocol::messages::create_topics::{CreateTopicsRequest, CreateTopicsResponse};
-use protocol::messages::delete_topics::{DeleteTopicsRequest, DeleteTopicsResponse};
-use protocol::messages::incremental_alter_configs::{
-    IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse,
+use protocol::{BrokerId, Uuid};
+
+pub(crate) use self::admin::{AdminRequest, AdminResponse};
+pub(crate) use self::calls::{
+    Change, Heartbeat, Intent, LogEnd, Proposal, Proposals, Registration,
 };
-use protocol::{BrokerEpoch, LeaderEpoch};
-
+use self::draft::Draft;
+use self::sessions::Sessions;
 use crate::config::Settings;
-use crate::metadata::{Broker, Image, Partition, ProducerIdsRecord, Record};
+use crate::metadata::{
+    BrokerIdsRecord, BrokerStatus, ClusterRecord, Image, ProducerIdsRecord, Record,
+};
 
 const PRODUCER_ID_BLOCK: i64 = 1000;
 
-/// All that it knows of the cluster is the image that it is given. So that image must hold the
-/// records of every earlier decision.
+/// Lives for one period of being the active controller, which starts with [`Self::activate`].
+/// The image given to each decision must hold the records of every earlier one.
 pub(crate) struct Controller {
     settings: Arc<Settings>,
     random: fastrand::Rng,
+    sessions: Sessions,
+    next_rebalance: Option<Instant>,
 }
 
 /// The caller commits the records, all or none, and only then sends the reply.
@@ -40,72 +53,53 @@ pub(crate) struct Decision<T> {
     pub reply: T,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum AdminRequest {
-    CreateTopics(CreateTopicsRequest),
-    /// With the request's version.
-    DeleteTopics(DeleteTopicsRequest, i16),
-    CreatePartitions(CreatePartitionsRequest),
-    AlterConfigs(AlterConfigsRequest),
-    IncrementalAlterConfigs(IncrementalAlterConfigsRequest),
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum AdminResponse {
-    CreateTopics(CreateTopicsResponse),
-    DeleteTopics(DeleteTopicsResponse),
-    CreatePartitions(CreatePartitionsResponse),
-    AlterConfigs(AlterConfigsResponse),
-    IncrementalAlterConfigs(IncrementalAlterConfigsResponse),
-}
-
 impl Controller {
     /// Topic ids come from `seed`. It must differ at each start, or a deleted topic's id returns.
     pub fn new(settings: Arc<Settings>, seed: u64) -> Self {
-        Self { settings, random: fastrand::Rng::with_seed(seed) }
+        let random = fastrand::Rng::with_seed(seed);
+        Self { settings, random, sessions: Sessions::default(), next_rebalance: None }
     }
 
-    pub fn handle(&mut self, image: &Image, request: AdminRequest) -> Decision<AdminResponse> {
-        let layers = image.layers(&self.settings);
-        match request {
-            AdminRequest::CreateTopics(request) => {
-                create_topics::decide(image, layers, &mut self.random, &request)
-                    .map(AdminResponse::CreateTopics)
-            }
-            AdminRequest::DeleteTopics(request, version) => {
-                delete_topics::decide(image, &self.settings, request, version)
-                    .map(AdminResponse::DeleteTopics)
-            }
-            AdminRequest::CreatePartitions(request) => {
-                create_partitions::decide(image, &request).map(AdminResponse::CreatePartitions)
-            }
-            AdminRequest::AlterConfigs(request) => {
-                alter_configs::replace(image, layers, request).map(AdminResponse::AlterConfigs)
-            }
-            AdminRequest::IncrementalAlterConfigs(request) => {
-                alter_configs::edit(image, layers, request)
-                    .map(AdminResponse::IncrementalAlterConfigs)
-            }
+    /// Names a new cluster, and gives every unfenced broker a full session in which to find this
+    /// controller.
+    pub fn activate(&mut self, image: &Image, now: Instant) -> Vec<Record> {
+        for broker in image.brokers().filter(|broker| broker.status != BrokerStatus::Fenced) {
+            self.sessions.presume(broker.id, now + self.settings.session_timeout);
         }
+        self.schedule_rebalance(now);
+        if image.cluster_id().is_none() {
+            let random = || Uuid::from_random(self.random.u128(..)).to_string().into();
+            let id = self.settings.cluster_id.clone().unwrap_or_else(random);
+            return vec![Record::Cluster(ClusterRecord { id })];
+        }
+        // This node may allow unclean elections where the last controller did not.
+        let mut draft = Draft::new(self, image);
+        draft.review_all();
+        draft.finish()
     }
 
-    /// Gives the broker a new epoch, and each partition that it leads a new leader epoch: a crash
-    /// may have cut those logs, and the epoch is how a consumer finds out.
-    pub fn register_broker(&mut self, image: &Image, broker: Broker) -> Decision<BrokerEpoch> {
-        let last = image.brokers().map(|broker| broker.epoch.0).max().unwrap_or(0);
-        let (id, epoch) = (broker.id, BrokerEpoch(last + 1));
-        let mut records = vec![Record::Broker(Broker { epoch, ..broker })];
-        for topic in image.topics() {
-            for (index, old) in (0..).zip(&topic.partitions).filter(|(_, old)| old.leader == id) {
-                let new = Partition {
-                    leader_epoch: LeaderEpoch(old.leader_epoch.0 + 1),
-                    partition_epoch: old.partition_epoch + 1,
-                    ..old.clone()
-                };
-                records.push(topic.partition_record(index, new));
-            }
+    /// Fences the brokers whose sessions have run out, and returns leadership to the preferred
+    /// replicas when that is due.
+    pub fn tick(&mut self, image: &Image, now: Instant) -> Vec<Record> {
+        let expired = self.sessions.expire(now);
+        let rebalances = self.next_rebalance.is_some_and(|due| due <= now);
+        if rebalances {
+            self.schedule_rebalance(now);
         }
-        Decision { records, reply: epoch }
+        let mut draft = Draft::new(self, image);
+        brokers::fence(&mut draft, image, &expired);
+        if rebalances {
+            draft.revise_where(
+                |partition| partition.replicas.first() != Some(&partition.leader),
+                |revision| revision.name_preferred_successor(),
+            );
+        }
+        draft.finish()
+    }
+
+    /// When to call [`Self::tick`]. Any decision may change it.
+    pub fn next_deadline(&self) -> Option<Instant> {
+        self.sessions.next_deadline().into_iter().chain(self.next_rebalance).min()
     }
 
     /// A block of ids that nobody has had before.
@@ -117,9 +111,31 @@ impl Controller {
             reply: first..next,
         }
     }
+
+    /// An id that no node has had before. `NONE`, which cannot register, if none is left.
+    pub fn allocate_broker_id(&mut self, image: &Image) -> Decision<BrokerId> {
+        let floor = image.last_generated_broker_id().max(self.settings.reserved_broker_id_max);
+        let is_voter = |id| self.settings.voters.iter().any(|voter| voter.id == id);
+        let mut above = (floor.0..i32::MAX).map(|id| BrokerId(id + 1));
+        match above.find(|&id| image.broker(id).is_none() && !is_voter(id)) {
+            Some(last) => {
+                Decision { records: vec![Record::BrokerIds(BrokerIdsRecord { last })], reply: last }
+            }
+            None => Decision::reply(BrokerId::NONE),
+        }
+    }
+
+    fn schedule_rebalance(&mut self, now: Instant) {
+        self.next_rebalance = self.settings.leader_rebalance_interval.map(|period| now + period);
+    }
 }
 
 impl<T> Decision<T> {
+    /// Changes nothing.
+    fn reply(reply: T) -> Self {
+        Self { records: Vec::new(), reply }
+    }
+
     /// With `validate_only`, the reply is the same but nothing changes.
     fn unless(validate_only: bool, records: Vec<Record>, reply: T) -> Self {
         Self { records: if validate_only { Vec::new() } else { records }, reply }

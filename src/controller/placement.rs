@@ -2,16 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use protocol::{BrokerId, ErrorCode, LeaderEpoch};
+use protocol::{BrokerId, ErrorCode};
 
+use super::leadership::{min_isr, status};
 use super::refusal::{Outcome, Refusal};
-use crate::metadata::{Image, Partition};
+use crate::config::{Overrides, Settings};
+use crate::metadata::{Broker, BrokerStatus, Image, Partition};
 
 /// Bounds the image, of which every broker holds all.
 pub(super) const CLUSTER_PARTITIONS_MAX: usize = 1_000_000;
 
 /// What the brokers hold, counting what the request at hand has added so far.
-pub(super) struct Placement {
+pub(super) struct Placement<'a> {
+    image: &'a Image,
+    settings: &'a Settings,
     loads: Loads,
     partitions: usize,
 }
@@ -25,48 +29,42 @@ struct Load {
     leaders: usize,
 }
 
-impl Placement {
-    pub fn new(image: &Image) -> Self {
-        let partitions = image.topics().flat_map(|topic| &topic.partitions);
+impl<'a> Placement<'a> {
+    pub fn new(image: &'a Image, settings: &'a Settings) -> Self {
         Self {
-            loads: Loads::new(image.brokers().map(|broker| broker.id), partitions),
+            image,
+            settings,
+            loads: Loads::new(image, image.topics().flat_map(|topic| &topic.partitions)),
             partitions: image.topics().map(|topic| topic.partitions.len()).sum(),
         }
     }
 
-    /// Places `count` partitions of a topic that has `existing` ones.
-    ///
-    /// Evenness within the topic comes first, and the brokers' totals break ties. By totals
-    /// alone, a new broker would get the whole of the next topic, and all of its traffic.
+    /// Places `count` partitions of a topic that has `existing` ones. As in Kafka, a fenced broker
+    /// is expected back and may follow, but one that is shutting down gets nothing.
     pub fn place(
         &mut self,
+        configs: &Overrides,
         existing: &[Partition],
         count: usize,
         factor: usize,
     ) -> Outcome<Vec<Partition>> {
-        let mut brokers: Vec<_> = self.loads.0.keys().copied().collect();
+        let brokers: Vec<_> =
+            self.image.brokers().filter(|it| it.status != BrokerStatus::ShuttingDown).collect();
+        let unreachable = |why: String| {
+            let message = format!("A replication factor of {factor} cannot be reached: {why}.");
+            Err(Refusal::new(ErrorCode::INVALID_REPLICATION_FACTOR, message))
+        };
         if !(1..=brokers.len()).contains(&factor) {
-            let message = format!(
-                "A replication factor of {factor} cannot be reached: {} broker(s) are registered.",
-                brokers.len()
-            );
-            return Err(Refusal::new(ErrorCode::INVALID_REPLICATION_FACTOR, message));
+            return unreachable(format!("{} broker(s) can take replicas", brokers.len()));
+        }
+        if brokers.iter().all(|broker| broker.status == BrokerStatus::Fenced) {
+            return unreachable("all brokers are fenced".into());
         }
         self.reserve(count)?;
-        let mut in_topic = Loads::new(brokers.iter().copied(), existing);
+        let mut in_topic = Loads::new(self.image, existing);
         let partitions = (0..count).map(|_| {
-            let loads = |id: &BrokerId| (in_topic.0[id], self.loads.0[id]);
-            brokers.sort_by_key(|id| {
-                let (topic, total) = loads(id);
-                (topic.leaders, topic.replicas, total.leaders, total.replicas, *id)
-            });
-            brokers[1..].sort_by_key(|id| {
-                let (topic, total) = loads(id);
-                (topic.replicas, total.replicas, *id)
-            });
-            let partition = new_partition(&brokers[..factor]);
+            let partition = self.add(configs, &self.choose(brokers.clone(), &in_topic, factor));
             in_topic.add(&partition);
-            self.loads.add(&partition);
             partition
         });
         Ok(partitions.collect())
@@ -75,13 +73,55 @@ impl Placement {
     /// Takes a list of replicas for each partition. All must have `factor` of them.
     pub fn assign(
         &mut self,
+        configs: &Overrides,
         assignments: &[&[BrokerId]],
         factor: usize,
     ) -> Outcome<Vec<Partition>> {
         assignments.iter().try_for_each(|replicas| self.check(replicas, factor))?;
         self.reserve(assignments.len())?;
-        let partitions = assignments.iter().map(|replicas| new_partition(replicas));
-        Ok(partitions.inspect(|partition| self.loads.add(partition)).collect())
+        Ok(assignments.iter().map(|replicas| self.add(configs, replicas)).collect())
+    }
+
+    /// One partition's replicas. Spreading them over racks comes first, then sparing the fenced,
+    /// then evenness within the topic, and the brokers' totals break ties. By totals alone, a new
+    /// broker would get the whole of the next topic, and all of its traffic.
+    fn choose(&self, mut spare: Vec<&Broker>, in_topic: &Loads, factor: usize) -> Vec<BrokerId> {
+        let mut replicas = Vec::with_capacity(factor);
+        let mut in_rack = BTreeMap::<_, usize>::new();
+        while replicas.len() < factor {
+            let rank = |broker: &Broker| {
+                let (topic, total) = (in_topic.0[&broker.id], self.loads.0[&broker.id]);
+                let load = match replicas.len() {
+                    0 => [topic.leaders, topic.replicas, total.leaders, total.replicas],
+                    _ => [topic.replicas, total.replicas, 0, 0],
+                };
+                (in_rack.get(&broker.rack).copied(), broker.status == BrokerStatus::Fenced, load)
+            };
+            let Some(best) = (0..spare.len()).min_by_key(|&index| rank(spare[index])) else {
+                break;
+            };
+            let broker = spare.remove(best);
+            *in_rack.entry(&broker.rack).or_default() += 1;
+            replicas.push(broker.id);
+        }
+        replicas
+    }
+
+    fn add(&mut self, configs: &Overrides, replicas: &[BrokerId]) -> Partition {
+        let isr: Vec<_> = replicas.iter().copied().filter(|&id| self.is_active(id)).collect();
+        let partition = Partition {
+            replicas: replicas.to_vec(),
+            leader: isr.first().copied().unwrap_or(BrokerId::NONE),
+            isr,
+            min_isr: min_isr(self.image, self.settings, configs, replicas),
+            ..Partition::default()
+        };
+        self.loads.add(&partition);
+        partition
+    }
+
+    fn is_active(&self, id: BrokerId) -> bool {
+        status(self.image, id) == BrokerStatus::Active
     }
 
     fn check(&self, replicas: &[BrokerId], factor: usize) -> Outcome {
@@ -96,8 +136,11 @@ impl Placement {
         }
         match replicas.len() {
             0 => refuse("a partition without replicas".into()),
-            count if count == factor => Ok(()),
-            count => refuse(format!("a partition with {count} replica(s); others have {factor}")),
+            count if count != factor => {
+                refuse(format!("a partition with {count} replica(s); others have {factor}"))
+            }
+            _ if replicas.iter().any(|&id| self.is_active(id)) => Ok(()),
+            _ => refuse("a partition whose brokers are all fenced or shutting down".into()),
         }
     }
 
@@ -113,11 +156,8 @@ impl Placement {
 }
 
 impl Loads {
-    fn new<'a>(
-        brokers: impl Iterator<Item = BrokerId>,
-        partitions: impl IntoIterator<Item = &'a Partition>,
-    ) -> Self {
-        let mut loads = Self(brokers.map(|id| (id, Load::default())).collect());
+    fn new<'a>(image: &Image, partitions: impl IntoIterator<Item = &'a Partition>) -> Self {
+        let mut loads = Self(image.brokers().map(|it| (it.id, Load::default())).collect());
         partitions.into_iter().for_each(|partition| loads.add(partition));
         loads
     }
@@ -130,15 +170,5 @@ impl Loads {
                 load.leaders += usize::from(position == 0);
             }
         }
-    }
-}
-
-fn new_partition(replicas: &[BrokerId]) -> Partition {
-    Partition {
-        replicas: replicas.to_vec(),
-        isr: replicas.to_vec(),
-        leader: replicas[0],
-        leader_epoch: LeaderEpoch(0),
-        ..Partition::default()
     }
 }

@@ -1,6 +1,8 @@
 //! Changing the settings of topics, brokers and the cluster.
 
 use protocol::ErrorCode as E;
+use protocol::messages::alter_configs::AlterConfigsRequest;
+use protocol::messages::incremental_alter_configs::IncrementalAlterConfigsRequest;
 use protocol::messages::{alter_configs as whole, incremental_alter_configs as incremental};
 
 use super::*;

@@ -3,36 +3,115 @@
 mod configs;
 mod topics;
 
-use protocol::messages::create_topics::CreatableTopic;
-use protocol::{BrokerId, ErrorCode, TopicId};
+use std::time::Duration;
+
+use protocol::messages::create_topics::{CreatableTopic, CreateTopicsRequest};
+use protocol::{BrokerEpoch, ErrorCode, LeaderEpoch, PartitionIndex, TopicId};
 
 use super::*;
+use crate::metadata::{Broker, Partition, PartitionId, PartitionRecord};
 
 struct Cluster {
     controller: Controller,
     image: Image,
+    now: Instant,
+    starts: u128,
 }
 
 impl Cluster {
-    /// With brokers 1 to `brokers`.
+    /// With brokers 1 to `brokers`, all active.
     fn new(brokers: i32, settings: &[(&str, &str)]) -> Self {
         let controller = Controller::new(Arc::new(Settings::for_tests(settings)), 7);
-        let mut cluster = Self { controller, image: Image::default() };
-        for id in 1..=brokers {
-            cluster.register(id);
-        }
+        let mut cluster =
+            Self { controller, image: Image::default(), now: Instant::now(), starts: 0 };
+        cluster.fail_over();
+        (1..=brokers).for_each(|id| cluster.join(id, None));
         cluster
     }
 
-    fn commit<T>(&mut self, decision: Decision<T>) -> Decision<T> {
-        decision.records.iter().for_each(|record| self.image.apply(record));
-        decision
+    fn apply(&mut self, records: Vec<Record>) -> Vec<Record> {
+        records.iter().for_each(|record| self.image.apply(record));
+        records
     }
 
-    fn register(&mut self, id: i32) -> Decision<BrokerEpoch> {
-        let broker = Broker { id: BrokerId(id), epoch: BrokerEpoch(99), ..Broker::default() };
-        let decision = self.controller.register_broker(&self.image, broker);
+    fn commit<T>(&mut self, decision: Decision<T>) -> Decision<T> {
+        Decision { records: self.apply(decision.records), reply: decision.reply }
+    }
+
+    /// Another controller takes over.
+    fn fail_over(&mut self) -> Vec<Record> {
+        let seed = self.controller.random.u64(..);
+        self.controller = Controller::new(self.controller.settings.clone(), seed);
+        let records = self.controller.activate(&self.image, self.now);
+        self.apply(records)
+    }
+
+    fn epoch(&self, id: i32) -> BrokerEpoch {
+        self.image.broker(BrokerId(id)).map_or(BrokerEpoch::NONE, |broker| broker.epoch)
+    }
+
+    /// Of a new process that has lost nothing.
+    fn registration(&mut self, id: i32) -> Registration {
+        self.starts += 1;
+        let broker = Broker {
+            id: BrokerId(id),
+            incarnation: Uuid(self.starts.to_be_bytes()),
+            directories: vec![Uuid([id as u8; 16])],
+            ..Broker::default()
+        };
+        let whole = self.image.partitions().map(|(id, _)| id).collect();
+        Registration { broker, previous_epoch: self.epoch(id), whole, offline: vec![] }
+    }
+
+    fn register(&mut self, registration: Registration) -> Decision<Result<BrokerEpoch, ErrorCode>> {
+        let decision = self.controller.register(&self.image, registration, self.now);
         self.commit(decision)
+    }
+
+    fn join(&mut self, id: i32, rack: Option<&str>) {
+        let mut registration = self.registration(id);
+        registration.broker.rack = rack.map(Into::into);
+        self.register(registration).reply.unwrap();
+        self.beat(id, Intent::Serve);
+    }
+
+    fn heartbeat(&self, id: i32, intent: Intent) -> Heartbeat {
+        Heartbeat { id: BrokerId(id), epoch: self.epoch(id), intent, ..Heartbeat::default() }
+    }
+
+    fn send(&mut self, heartbeat: Heartbeat) -> Decision<Result<(), ErrorCode>> {
+        let decision = self.controller.heartbeat(&self.image, heartbeat, self.now);
+        self.commit(decision)
+    }
+
+    fn beat(&mut self, id: i32, intent: Intent) -> Vec<Record> {
+        let Decision { records, reply } = self.send(self.heartbeat(id, intent));
+        assert_eq!(reply, Ok(()));
+        records
+    }
+
+    fn kill(&mut self, id: i32) -> Vec<Record> {
+        let records = self.controller.process_gone(&self.image, BrokerId(id), self.epoch(id));
+        self.apply(records)
+    }
+
+    fn wait(&mut self, seconds: u64) -> Vec<Record> {
+        self.now += Duration::from_secs(seconds);
+        let records = self.controller.tick(&self.image, self.now);
+        self.apply(records)
+    }
+
+    /// As the partition's present leader would send it.
+    fn proposal(&self, id: PartitionId, change: Change) -> Proposals {
+        let &Partition { leader, leader_epoch, partition_epoch, .. } =
+            self.image.partition(id).unwrap();
+        let proposals = vec![Proposal { partition: id, leader_epoch, partition_epoch, change }];
+        Proposals { id: leader, epoch: self.epoch(leader.0), proposals }
+    }
+
+    fn propose(&mut self, proposals: Proposals) -> Vec<Record> {
+        let records = self.controller.propose(&self.image, proposals);
+        self.apply(records)
     }
 
     fn handle(&mut self, request: AdminRequest) -> Decision<AdminResponse> {
@@ -42,20 +121,8 @@ impl Cluster {
 
     /// The error code of each entry of the reply, and the records.
     fn ask(&mut self, request: AdminRequest) -> (Vec<ErrorCode>, Vec<Record>) {
-        macro_rules! codes {
-            ($entries:expr) => {
-                $entries.iter().map(|entry| entry.error_code).collect()
-            };
-        }
         let Decision { records, reply } = self.handle(request);
-        let codes = match reply {
-            AdminResponse::CreateTopics(reply) => codes!(reply.topics),
-            AdminResponse::DeleteTopics(reply) => codes!(reply.responses),
-            AdminResponse::CreatePartitions(reply) => codes!(reply.results),
-            AdminResponse::AlterConfigs(reply) => codes!(reply.responses),
-            AdminResponse::IncrementalAlterConfigs(reply) => codes!(reply.responses),
-        };
-        (codes, records)
+        (codes(&reply), records)
     }
 
     #[track_caller]
@@ -67,6 +134,25 @@ impl Cluster {
         let name = topic.name.clone();
         self.handle(create([topic]));
         self.image.topic(&name).unwrap().id
+    }
+}
+
+/// The error code of each entry.
+fn codes(reply: &AdminResponse) -> Vec<ErrorCode> {
+    macro_rules! codes {
+        ($entries:expr) => {
+            $entries.map(|entry| entry.error_code).collect()
+        };
+    }
+    match reply {
+        AdminResponse::CreateTopics(reply) => codes!(reply.topics.iter()),
+        AdminResponse::DeleteTopics(reply) => codes!(reply.responses.iter()),
+        AdminResponse::CreatePartitions(reply) => codes!(reply.results.iter()),
+        AdminResponse::AlterConfigs(reply) => codes!(reply.responses.iter()),
+        AdminResponse::IncrementalAlterConfigs(reply) => codes!(reply.responses.iter()),
+        AdminResponse::ElectLeaders(reply) => {
+            codes!(reply.replica_election_results.iter().flat_map(|it| &it.partition_result))
+        }
     }
 }
 
@@ -92,18 +178,8 @@ fn partition(topic_id: TopicId, index: i32, replicas: &[i32], epoch: i32) -> Rec
         partition_epoch: epoch,
         ..Partition::default()
     };
-    let index = protocol::PartitionIndex(index);
-    Record::Partition(crate::metadata::PartitionRecord { topic_id, index, partition })
-}
-
-#[test]
-fn a_restart_raises_the_epochs_of_the_broker_and_of_what_it_leads() {
-    let mut cluster = Cluster::new(2, &[]);
-    let id = cluster.add(topic("a", 3, 1));
-    let broker = Broker { id: BrokerId(1), epoch: BrokerEpoch(3), ..Broker::default() };
-    let records =
-        vec![Record::Broker(broker), partition(id, 0, &[1], 1), partition(id, 2, &[1], 1)];
-    assert_eq!(cluster.register(1), Decision { records, reply: BrokerEpoch(3) });
+    let index = PartitionIndex(index);
+    Record::Partition(PartitionRecord { topic_id, index, partition })
 }
 
 #[test]

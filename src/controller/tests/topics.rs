@@ -1,9 +1,13 @@
 //! Creating, growing and deleting topics.
 
-use protocol::messages::create_partitions::{CreatePartitionsAssignment, CreatePartitionsTopic};
-use protocol::messages::create_topics::{CreatableReplicaAssignment, CreatableTopicConfig};
-use protocol::messages::delete_topics::DeleteTopicState;
-use protocol::{ErrorCode as E, PartitionIndex, Uuid};
+use protocol::ErrorCode as E;
+use protocol::messages::create_partitions::{
+    CreatePartitionsAssignment, CreatePartitionsRequest, CreatePartitionsTopic,
+};
+use protocol::messages::create_topics::{
+    CreatableReplicaAssignment, CreatableTopicConfig, CreateTopicsResponse,
+};
+use protocol::messages::delete_topics::{DeleteTopicState, DeleteTopicsRequest};
 
 use super::*;
 use crate::controller::placement::CLUSTER_PARTITIONS_MAX;
@@ -172,7 +176,7 @@ fn replicas_and_leaders_are_spread_evenly() {
 fn a_new_broker_is_preferred_but_does_not_get_a_whole_topic() {
     let mut cluster = Cluster::new(1, &[]);
     cluster.add(topic("a", 10, 1));
-    cluster.register(2);
+    cluster.join(2, None);
     cluster.add(topic("b", 3, 1));
     let leaders = cluster.image.topic("b").unwrap().partitions.iter().map(|it| it.leader);
     assert_eq!(leaders.collect::<Vec<_>>(), ids(&[2, 1, 2]));

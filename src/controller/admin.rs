@@ -1,0 +1,230 @@
+//! The requests of clients that only the controller can decide, and their form when forwarded.
+
+use bytes::Bytes;
+use protocol::messages::alter_configs::{AlterConfigsRequest, AlterConfigsResponse};
+use protocol::messages::create_partitions::{CreatePartitionsRequest, CreatePartitionsResponse};
+use protocol::messages::create_topics::{CreateTopicsRequest, CreateTopicsResponse};
+use protocol::messages::delete_topics::{DeleteTopicsRequest, DeleteTopicsResponse};
+use protocol::messages::elect_leaders::{ElectLeadersRequest, ElectLeadersResponse};
+use protocol::messages::incremental_alter_configs::{
+    IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse,
+};
+use protocol::{ApiKey, DecodeError, ErrorCode, Reader, Request, Wire, Writer};
+
+use super::draft::Draft;
+use super::refusal::Refusal;
+use super::{
+    Controller, Decision, alter_configs, create_partitions, create_topics, delete_topics,
+    elect_leaders,
+};
+use crate::metadata::{Image, Record};
+
+/// For the requests that carry no timeout: that of Kafka's clients.
+const DEFAULT_TIMEOUT_MS: i32 = 30_000;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum AdminRequest {
+    CreateTopics(CreateTopicsRequest),
+    /// With the request's version.
+    DeleteTopics(DeleteTopicsRequest, i16),
+    CreatePartitions(CreatePartitionsRequest),
+    AlterConfigs(AlterConfigsRequest),
+    IncrementalAlterConfigs(IncrementalAlterConfigsRequest),
+    ElectLeaders(ElectLeadersRequest),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum AdminResponse {
+    CreateTopics(CreateTopicsResponse),
+    DeleteTopics(DeleteTopicsResponse),
+    CreatePartitions(CreatePartitionsResponse),
+    AlterConfigs(AlterConfigsResponse),
+    IncrementalAlterConfigs(IncrementalAlterConfigsResponse),
+    ElectLeaders(ElectLeadersResponse),
+}
+
+impl Controller {
+    /// The reply is final only after [`AdminResponse::settle`].
+    pub fn handle(&mut self, image: &Image, request: AdminRequest) -> Decision<AdminResponse> {
+        let layers = image.layers(&self.settings);
+        match request {
+            AdminRequest::CreateTopics(request) => {
+                create_topics::decide(image, layers, &mut self.random, &request)
+                    .map(AdminResponse::CreateTopics)
+            }
+            AdminRequest::DeleteTopics(request, version) => {
+                delete_topics::decide(image, &self.settings, request, version)
+                    .map(AdminResponse::DeleteTopics)
+            }
+            AdminRequest::CreatePartitions(request) => {
+                create_partitions::decide(image, &self.settings, &request)
+                    .map(AdminResponse::CreatePartitions)
+            }
+            AdminRequest::AlterConfigs(request) => self
+                .with_consequences(image, alter_configs::replace(image, layers, request))
+                .map(AdminResponse::AlterConfigs),
+            AdminRequest::IncrementalAlterConfigs(request) => self
+                .with_consequences(image, alter_configs::edit(image, layers, request))
+                .map(AdminResponse::IncrementalAlterConfigs),
+            AdminRequest::ElectLeaders(request) => {
+                elect_leaders::decide(Draft::new(self, image), image, request)
+                    .map(AdminResponse::ElectLeaders)
+            }
+        }
+    }
+
+    /// Adds what changed settings mean for the partitions.
+    fn with_consequences<T>(&self, image: &Image, decision: Decision<T>) -> Decision<T> {
+        const NAMES: [&str; 2] = ["min.insync.replicas", "unclean.leader.election.enable"];
+        let matters =
+            |record: &_| matches!(record, Record::Config(it) if NAMES.contains(&&*it.name));
+        if !decision.records.iter().any(matters) {
+            return decision;
+        }
+        let mut draft = Draft::new(self, image);
+        decision.records.into_iter().for_each(|record| draft.push(record));
+        draft.review_all();
+        Decision { records: draft.finish(), reply: decision.reply }
+    }
+}
+
+impl AdminRequest {
+    /// The reply in which every entry fails.
+    pub fn refusal(&self, code: ErrorCode, message: &str) -> AdminResponse {
+        let refusal = &Refusal::new(code, message);
+        match self {
+            Self::CreateTopics(request) => {
+                AdminResponse::CreateTopics(create_topics::refused(request, refusal))
+            }
+            Self::DeleteTopics(request, _) => {
+                AdminResponse::DeleteTopics(delete_topics::refused(request, refusal))
+            }
+            Self::CreatePartitions(request) => {
+                AdminResponse::CreatePartitions(create_partitions::refused(request, refusal))
+            }
+            Self::AlterConfigs(request) => {
+                AdminResponse::AlterConfigs(alter_configs::refused_replacement(request, refusal))
+            }
+            Self::IncrementalAlterConfigs(request) => AdminResponse::IncrementalAlterConfigs(
+                alter_configs::refused_edit(request, refusal),
+            ),
+            Self::ElectLeaders(request) => {
+                AdminResponse::ElectLeaders(elect_leaders::refused(request, refusal))
+            }
+        }
+    }
+
+    /// As the client gave it, so it may be 0 or negative.
+    pub fn timeout_ms(&self) -> i32 {
+        match self {
+            Self::CreateTopics(request) => request.timeout_ms,
+            Self::DeleteTopics(request, _) => request.timeout_ms,
+            Self::CreatePartitions(request) => request.timeout_ms,
+            Self::ElectLeaders(request) => request.timeout_ms,
+            Self::AlterConfigs(_) | Self::IncrementalAlterConfigs(_) => DEFAULT_TIMEOUT_MS,
+        }
+    }
+}
+
+impl AdminResponse {
+    /// Whether a hand-off that the request started is still under way.
+    pub fn awaits_hand_off(&self, image: &Image) -> bool {
+        matches!(self, Self::ElectLeaders(it) if elect_leaders::awaits_hand_off(it, image))
+    }
+
+    /// Fills in how each of those hand-offs has ended. One that has not counts as timed out.
+    pub fn settle(&mut self, image: &Image) {
+        if let Self::ElectLeaders(response) = self {
+            elect_leaders::settle(response, image);
+        }
+    }
+}
+
+impl Wire for AdminRequest {
+    fn write(&self, writer: &mut Writer<'_>) {
+        writer.write(&match self {
+            Self::CreateTopics(request) => Envelope::request(request),
+            // Its newest version has no room for the list of names that the older ones carry.
+            Self::DeleteTopics(request, version) => {
+                Envelope::new::<DeleteTopicsRequest>(request, *version)
+            }
+            Self::CreatePartitions(request) => Envelope::request(request),
+            Self::AlterConfigs(request) => Envelope::request(request),
+            Self::IncrementalAlterConfigs(request) => Envelope::request(request),
+            Self::ElectLeaders(request) => Envelope::request(request),
+        });
+    }
+
+    fn read(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
+        let envelope: Envelope = reader.read()?;
+        Ok(match ApiKey(envelope.key) {
+            CreateTopicsRequest::KEY => Self::CreateTopics(envelope.open()?),
+            DeleteTopicsRequest::KEY => Self::DeleteTopics(envelope.open()?, envelope.version),
+            CreatePartitionsRequest::KEY => Self::CreatePartitions(envelope.open()?),
+            AlterConfigsRequest::KEY => Self::AlterConfigs(envelope.open()?),
+            IncrementalAlterConfigsRequest::KEY => Self::IncrementalAlterConfigs(envelope.open()?),
+            ElectLeadersRequest::KEY => Self::ElectLeaders(envelope.open()?),
+            _ => return Err(envelope.unknown()),
+        })
+    }
+}
+
+impl Wire for AdminResponse {
+    fn write(&self, writer: &mut Writer<'_>) {
+        writer.write(&match self {
+            Self::CreateTopics(it) => Envelope::response::<CreateTopicsRequest>(it),
+            Self::DeleteTopics(it) => Envelope::response::<DeleteTopicsRequest>(it),
+            Self::CreatePartitions(it) => Envelope::response::<CreatePartitionsRequest>(it),
+            Self::AlterConfigs(it) => Envelope::response::<AlterConfigsRequest>(it),
+            Self::IncrementalAlterConfigs(it) => {
+                Envelope::response::<IncrementalAlterConfigsRequest>(it)
+            }
+            Self::ElectLeaders(it) => Envelope::response::<ElectLeadersRequest>(it),
+        });
+    }
+
+    fn read(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
+        let envelope: Envelope = reader.read()?;
+        Ok(match ApiKey(envelope.key) {
+            CreateTopicsRequest::KEY => Self::CreateTopics(envelope.open()?),
+            DeleteTopicsRequest::KEY => Self::DeleteTopics(envelope.open()?),
+            CreatePartitionsRequest::KEY => Self::CreatePartitions(envelope.open()?),
+            AlterConfigsRequest::KEY => Self::AlterConfigs(envelope.open()?),
+            IncrementalAlterConfigsRequest::KEY => Self::IncrementalAlterConfigs(envelope.open()?),
+            ElectLeadersRequest::KEY => Self::ElectLeaders(envelope.open()?),
+            _ => return Err(envelope.unknown()),
+        })
+    }
+}
+
+protocol::message! {
+    /// One of Kafka's messages at a version that has all of its fields, whatever the version of
+    /// the format around it.
+    struct Envelope {
+        key: i16,
+        version: i16,
+        body: Bytes,
+    }
+}
+
+impl Envelope {
+    fn new<R: Request>(body: &impl Wire, version: i16) -> Self {
+        Self { key: R::KEY.0, version, body: protocol::encode(body, version) }
+    }
+
+    fn request<R: Request>(request: &R) -> Self {
+        Self::new::<R>(request, *R::VERSIONS.end())
+    }
+
+    fn response<R: Request>(response: &R::Response) -> Self {
+        Self::new::<R>(response, *R::VERSIONS.end())
+    }
+
+    fn open<T: Wire>(&self) -> Result<T, DecodeError> {
+        protocol::decode(self.body.clone(), self.version)
+    }
+
+    fn unknown(&self) -> DecodeError {
+        DecodeError::UnknownVariant { of: "an admin message's API", variant: self.key.into() }
+    }
+}
