@@ -9,8 +9,8 @@ use super::*;
 use crate::controller::alter_configs::{APPEND, DELETE, SET, SUBTRACT};
 use crate::metadata::ConfigTarget;
 
-const TOPIC: i8 = 2;
-const BROKER: i8 = 4;
+pub(super) const TOPIC: i8 = 2;
+pub(super) const BROKER: i8 = 4;
 
 type Edits<'a> = &'a [(&'a str, i8, Option<&'a str>)];
 
@@ -26,11 +26,11 @@ fn edit_request(resources: &[(i8, &str, Edits)]) -> IncrementalAlterConfigsReque
     IncrementalAlterConfigsRequest { resources: resources.collect(), validate_only: false }
 }
 
-fn edit(resource_type: i8, name: &str, edits: Edits) -> AdminRequest {
+pub(super) fn edit(resource_type: i8, name: &str, edits: Edits) -> AdminRequest {
     AdminRequest::IncrementalAlterConfigs(edit_request(&[(resource_type, name, edits)]))
 }
 
-fn replace(resource_type: i8, name: &str, configs: &[(&str, &str)]) -> AdminRequest {
+pub(super) fn replace(resource_type: i8, name: &str, configs: &[(&str, &str)]) -> AdminRequest {
     let configs = configs.iter().map(|&(name, value)| whole::AlterableConfig {
         name: name.into(),
         value: Some(value.into()),

@@ -1,15 +1,28 @@
 //! Drives the controller as a quorum would, and compares its replies and its exact records.
 
+mod brokers;
 mod configs;
+mod elections;
+mod forwarding;
+mod hand_offs;
+mod histories;
+mod placement;
 mod topics;
 
 use std::time::Duration;
 
-use protocol::messages::create_topics::{CreatableTopic, CreateTopicsRequest};
-use protocol::{BrokerEpoch, ErrorCode, LeaderEpoch, PartitionIndex, TopicId};
+use protocol::messages::create_topics::{
+    CreatableReplicaAssignment, CreatableTopic, CreatableTopicConfig, CreateTopicsRequest,
+};
+use protocol::messages::elect_leaders::{ElectLeadersRequest, TopicPartitions};
+use protocol::{BrokerEpoch, ErrorCode, LeaderEpoch, Offset, PartitionIndex, TopicId};
 
+use super::elect_leaders::{PREFERRED, UNCLEAN};
 use super::*;
 use crate::metadata::{Broker, Partition, PartitionId, PartitionRecord};
+
+const MIN_ISR: &str = "min.insync.replicas";
+const UNCLEAN_ELECTION: &str = "unclean.leader.election.enable";
 
 struct Cluster {
     controller: Controller,
@@ -114,6 +127,10 @@ impl Cluster {
         self.apply(records)
     }
 
+    fn change(&mut self, id: PartitionId, change: Change) -> Vec<String> {
+        show(&self.propose(self.proposal(id, change)))
+    }
+
     fn handle(&mut self, request: AdminRequest) -> Decision<AdminResponse> {
         let decision = self.controller.handle(&self.image, request);
         self.commit(decision)
@@ -180,6 +197,76 @@ fn partition(topic_id: TopicId, index: i32, replicas: &[i32], epoch: i32) -> Rec
     };
     let index = PartitionIndex(index);
     Record::Partition(PartitionRecord { topic_id, index, partition })
+}
+
+/// Records in a few words each. Of a partition, every field that can change is there, but empty
+/// lists and an absent successor are left out. It ends with the leader and partition epochs.
+fn show(records: &[Record]) -> Vec<String> {
+    let list = |name: &str, ids: &[BrokerId]| {
+        let ids: Vec<_> = ids.iter().map(ToString::to_string).collect();
+        if ids.is_empty() { String::new() } else { format!(" {name} {}", ids.join(",")) }
+    };
+    let show = |record: &Record| match record {
+        Record::Broker(it) => format!("broker {} {:?} at {}", it.id, it.status, it.epoch),
+        Record::Config(it) => format!("{}={}", it.name, it.value.as_deref().unwrap_or_default()),
+        Record::Partition(PartitionRecord { index, partition: it, .. }) => {
+            let successor = Some(it.successor).filter(|&id| id != BrokerId::NONE);
+            let lists = [
+                list("to", successor.as_slice()),
+                list("isr", &it.isr),
+                list("eligible", &it.eligible),
+                list("offline", &it.offline),
+            ];
+            let Partition { leader, min_isr, leader_epoch, partition_epoch, .. } = it;
+            let lists = lists.concat();
+            format!(
+                "{index}: leader {leader}{lists} min {min_isr} at {leader_epoch}/{partition_epoch}"
+            )
+        }
+        other => format!("{other:?}"),
+    };
+    records.iter().map(show).collect()
+}
+
+/// A topic `a` with these replicas and this `min.insync.replicas`.
+fn laid_out(replicas: &[&[i32]], min_isr: Option<&str>) -> CreatableTopic {
+    let assignments = (0..).zip(replicas).map(|(index, brokers)| CreatableReplicaAssignment {
+        partition_index: PartitionIndex(index),
+        broker_ids: ids(brokers),
+    });
+    let config = min_isr
+        .map(|count| CreatableTopicConfig { name: MIN_ISR.into(), value: Some(count.into()) });
+    CreatableTopic {
+        assignments: assignments.collect(),
+        configs: Vec::from_iter(config),
+        ..topic("a", -1, -1)
+    }
+}
+
+/// Three brokers, and one partition on all of them that broker 1 leads.
+fn replicated(min_isr: &str) -> (Cluster, PartitionId) {
+    let mut cluster = Cluster::new(3, &[]);
+    let topic_id = cluster.add(laid_out(&[&[1, 2, 3]], Some(min_isr)));
+    (cluster, PartitionId { topic_id, index: PartitionIndex(0) })
+}
+
+/// Sets or removes a setting of a topic, or without a name of the cluster.
+fn configure(topic: &str, name: &str, value: Option<&str>) -> AdminRequest {
+    let operation = if value.is_some() { alter_configs::SET } else { alter_configs::DELETE };
+    let resource_type = if topic.is_empty() { configs::BROKER } else { configs::TOPIC };
+    configs::edit(resource_type, topic, &[(name, operation, value)])
+}
+
+fn elect(election_type: i8, partitions: Option<&[i32]>) -> AdminRequest {
+    let topic_partitions = partitions.map(|indexes| {
+        let partitions = indexes.iter().copied().map(PartitionIndex).collect();
+        vec![TopicPartitions { topic: "a".into(), partitions }]
+    });
+    AdminRequest::ElectLeaders(ElectLeadersRequest {
+        election_type,
+        topic_partitions,
+        timeout_ms: 5,
+    })
 }
 
 #[test]

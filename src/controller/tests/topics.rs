@@ -4,9 +4,7 @@ use protocol::ErrorCode as E;
 use protocol::messages::create_partitions::{
     CreatePartitionsAssignment, CreatePartitionsRequest, CreatePartitionsTopic,
 };
-use protocol::messages::create_topics::{
-    CreatableReplicaAssignment, CreatableTopicConfig, CreateTopicsResponse,
-};
+use protocol::messages::create_topics::CreateTopicsResponse;
 use protocol::messages::delete_topics::{DeleteTopicState, DeleteTopicsRequest};
 
 use super::*;
@@ -26,18 +24,22 @@ fn configured(name: &str, value: Option<&str>) -> CreatableTopic {
     CreatableTopic { configs: vec![config], ..topic("new", -1, -1) }
 }
 
-fn growth(name: &str, count: i32, assignments: Option<&[&[i32]]>) -> CreatePartitionsTopic {
+pub(super) fn growth(
+    name: &str,
+    count: i32,
+    assignments: Option<&[&[i32]]>,
+) -> CreatePartitionsTopic {
     let assignment = |brokers: &&[i32]| CreatePartitionsAssignment { broker_ids: ids(brokers) };
     let assignments = assignments.map(|all| all.iter().map(assignment).collect());
     CreatePartitionsTopic { name: name.into(), count, assignments }
 }
 
-fn grow(topics: impl Into<Vec<CreatePartitionsTopic>>) -> AdminRequest {
+pub(super) fn grow(topics: impl Into<Vec<CreatePartitionsTopic>>) -> AdminRequest {
     let request = CreatePartitionsRequest { topics: topics.into(), ..Default::default() };
     AdminRequest::CreatePartitions(request)
 }
 
-fn delete(topics: &[(Option<&str>, TopicId)]) -> AdminRequest {
+pub(super) fn delete(topics: &[(Option<&str>, TopicId)]) -> AdminRequest {
     let state = |&(name, topic_id): &(Option<&str>, _)| DeleteTopicState {
         name: name.map(Into::into),
         topic_id,
