@@ -1,11 +1,19 @@
-//! The broker.
+//! shardlog: a Kafka broker, thread-per-core on io_uring. `docs/architecture.md` is the map.
+
+mod api;
+mod cli;
 mod config;
 mod controller;
 mod host;
+mod log;
 mod metadata;
+mod node;
 mod peer;
 mod quorum;
+mod replica;
+mod server;
 #[cfg(test)]
 mod sim;
 mod stored;
-mod log;
+
+pub use cli::main;

@@ -1,3 +1,9 @@
 //! The `shardlog` binary.
 
-fn main() {}
+/// Buffers are often freed on another shard than their own, which this does without a lock.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> std::process::ExitCode {
+    shardlog::main()
+}

@@ -22,5 +22,5 @@ pub(crate) use layers::{Layers, Overrides, TopicConfig};
 pub(crate) use listeners::Listener;
 pub(crate) use quorum::Voter;
 pub(crate) use settings::Settings;
-pub(crate) use sources::{ConfigError, Notice};
+pub(crate) use sources::Notice;
 pub(crate) use value::quoted;

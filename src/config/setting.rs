@@ -39,6 +39,10 @@ pub(super) enum Effect {
 
 /// Settings that share an effect and a heading on the reference page.
 pub(super) struct Section {
+    #[cfg_attr(
+        not(test),
+        expect(dead_code, reason = "only the reference page, which a test makes, shows it")
+    )]
     pub title: &'static str,
     pub effect: Effect,
     /// The help of each row that has none of its own.

@@ -141,7 +141,7 @@ impl<T> Decision<T> {
         Self { records: if validate_only { Vec::new() } else { records }, reply }
     }
 
-    fn map<U>(self, wrap: impl FnOnce(T) -> U) -> Decision<U> {
+    pub fn map<U>(self, wrap: impl FnOnce(T) -> U) -> Decision<U> {
         Decision { records: self.records, reply: wrap(self.reply) }
     }
 }

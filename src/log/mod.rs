@@ -40,7 +40,6 @@ use health::{Health, Lock};
 use protocol::{LeaderEpoch, Offset, TopicId};
 pub(crate) use read::{Allowance, Fetched, Span};
 pub(crate) use recovery::Replay;
-pub(crate) use search::Stamped;
 use segment::Segment;
 pub(crate) use tail::Origin;
 use tail::{Tail, Tails};

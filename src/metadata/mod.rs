@@ -12,7 +12,9 @@ pub(crate) use broker::{Broker, BrokerStatus, Endpoint};
 pub(crate) use image::{Image, Topic};
 pub(crate) use partition::{Partition, PartitionId};
 pub(crate) use record::{
-    BrokerIdsRecord, ClusterRecord, ConfigRecord, ConfigTarget, PartitionRecord, ProducerIdsRecord,
-    Record, RemoveTopicRecord, TopicRecord,
+    BrokerIdsRecord, ClusterRecord, ConfigTarget, PartitionRecord, ProducerIdsRecord, Record,
+    RemoveTopicRecord,
 };
+#[cfg(test)]
+pub(crate) use record::{ConfigRecord, TopicRecord};
 pub(crate) use topic_name::check_topic_name;

@@ -92,17 +92,9 @@ fn size_bytes(size: usize) -> Vec<u8> {
 }
 
 impl<H: Host> Receiver<H> {
-    /// After an error or a dropped future, the channel must be dropped.
-    pub(crate) async fn receive<T: Wire>(&mut self) -> Result<T, PeerError> {
-        let first = self.receive_frame().await?;
-        self.receive_rest(first, PATIENCE).await
-    }
-
-    /// Like [`receive`](Self::receive), but fails once nothing has arrived for `patience`.
-    pub(crate) async fn receive_unless_silent<T: Wire>(
-        &mut self,
-        patience: Duration,
-    ) -> Result<T, PeerError> {
+    /// Fails once nothing has arrived for `patience`. After an error or a dropped future, the
+    /// channel must be dropped.
+    pub(crate) async fn receive<T: Wire>(&mut self, patience: Duration) -> Result<T, PeerError> {
         let first = self.receive_frame_within(patience).await?;
         self.receive_rest(first, patience).await
     }

@@ -82,9 +82,9 @@ fn messages_of_any_size_arrive_in_order_until_the_channel_is_dropped() {
     };
     let receiving = async {
         for message in &messages {
-            assert!(caller.receiver.receive::<Bytes>().await.unwrap() == message);
+            assert!(caller.receiver.receive::<Bytes>(Duration::MAX).await.unwrap() == message);
         }
-        caller.receiver.receive::<Bytes>().await
+        caller.receiver.receive::<Bytes>(Duration::MAX).await
     };
     let ((), end) = rig.world.block_on(zip(sending, receiving));
     assert!(matches!(end, Err(PeerError::Frame(FrameError::Closed))));
@@ -98,11 +98,11 @@ fn a_slow_message_is_not_silence() {
     let (patience, message) = (Duration::from_millis(50), Bytes::from(vec![7; 8 << 20]));
     rig.world.change_conditions(|conditions| conditions.network_delay_max = patience / 2);
     let began = rig.world.elapsed();
-    let receiving = server.receiver.receive_unless_silent::<Bytes>(patience);
+    let receiving = server.receiver.receive::<Bytes>(patience);
     let (_, received) = rig.world.block_on(zip(caller.sender.send(&message), receiving));
     assert!(received.unwrap() == message && rig.world.elapsed() - began > patience);
 
-    let silence = rig.world.block_on(server.receiver.receive_unless_silent::<Bytes>(patience));
+    let silence = rig.world.block_on(server.receiver.receive::<Bytes>(patience));
     assert!(matches!(silence, Err(PeerError::Silent)));
 }
 

@@ -35,11 +35,21 @@ pub struct ListenOptions {
 
 /// A listening socket. It may be bound on any thread, and then used on a shard.
 #[derive(Debug)]
-pub struct Listener(Arc<socket2::Socket>);
+pub struct Listener {
+    socket: Arc<socket2::Socket>,
+    backlog: i32,
+}
 
 impl Listener {
-    /// Binds and listens. The unspecified IPv6 address takes IPv4 too.
+    /// Binds and listens.
     pub fn bind(address: SocketAddr, options: ListenOptions) -> io::Result<Self> {
+        let listener = Self::reserve(address, options)?;
+        listener.listen().map(|()| listener)
+    }
+
+    /// Binds, and refuses connections until [`Self::listen`]. The unspecified IPv6 address takes
+    /// IPv4 too.
+    pub fn reserve(address: SocketAddr, options: ListenOptions) -> io::Result<Self> {
         let socket = socket2::Socket::new(Domain::for_address(address), Type::STREAM, None)?;
         socket.set_reuse_address(true)?;
         socket.set_tcp_nodelay(true)?;
@@ -50,14 +60,18 @@ impl Listener {
         options.send_buffer_bytes.map(|bytes| socket.set_send_buffer_size(bytes)).transpose()?;
         options.receive_buffer_bytes.map(|bytes| socket.set_recv_buffer_size(bytes)).transpose()?;
         socket.bind(&address.into())?;
-        socket
-            .listen(options.backlog.map_or(i32::MAX, |count| count.min(i32::MAX as u32) as i32))?;
-        Ok(Self(Arc::new(socket)))
+        let backlog = options.backlog.map_or(i32::MAX, |count| count.min(i32::MAX as u32) as i32);
+        Ok(Self { socket: Arc::new(socket), backlog })
+    }
+
+    /// Lets connections queue.
+    pub fn listen(&self) -> io::Result<()> {
+        self.socket.listen(self.backlog)
     }
 
     /// The address that was bound, with the port that the kernel chose for port 0.
     pub fn address(&self) -> io::Result<SocketAddr> {
-        self.0.local_addr()?.as_socket().ok_or_else(|| io::ErrorKind::Unsupported.into())
+        self.socket.local_addr()?.as_socket().ok_or_else(|| io::ErrorKind::Unsupported.into())
     }
 
     /// Waits for a connection, passing over those that were reset while they waited.
@@ -72,13 +86,13 @@ impl Listener {
     }
 
     async fn accept_next(&self) -> io::Result<Socket> {
-        let fd = types::Fd(self.0.as_raw_fd());
+        let fd = types::Fd(self.socket.as_raw_fd());
         let entry = opcode::Accept::new(fd, std::ptr::null_mut(), std::ptr::null_mut())
             // Non-blocking, so that a splice to a stalled reader does not hold a kernel worker.
             .flags(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK)
             .build();
         // SAFETY: the listener is held.
-        let fd = unsafe { ring::submit_for_descriptor(entry, Arc::clone(&self.0)) }.await?;
+        let fd = unsafe { ring::submit_for_descriptor(entry, Arc::clone(&self.socket)) }.await?;
         let stream = std::net::TcpStream::from(fd);
         let peer = stream.peer_addr()?;
         // Traffic within the host is copied whatever we ask, and asking costs more.

@@ -4,7 +4,7 @@ use protocol::records::Batch;
 use protocol::{LeaderEpoch, Offset};
 
 use super::*;
-use crate::log::Stamped;
+use crate::log::search::Stamped;
 
 #[derive(Clone, Default)]
 pub(super) struct Model {

@@ -88,7 +88,7 @@ async fn listen<H: Host>(shared: Rc<Shared<H>>, channel: Channel<H>) {
     let patience = shared.config.election_timeout;
     let receiving = async {
         loop {
-            match receiver.receive_unless_silent(patience).await {
+            match receiver.receive(patience).await {
                 Ok(message) => shared.tell(Event::Received(node_id, message)).await,
                 Err(error) => return error,
             }
@@ -177,7 +177,7 @@ impl<H: Host> Caller<H> {
         let watching = async {
             loop {
                 let patience = self.shared.config.election_timeout;
-                if let Err(error) = receiver.receive_unless_silent::<Pulse>(patience).await {
+                if let Err(error) = receiver.receive::<Pulse>(patience).await {
                     return error;
                 }
             }

@@ -1,0 +1,220 @@
+//! One client's connection: requests take effect in order, and replies leave in order.
+//!
+//! Produces are pipelined through three stages that share one task. `read` hands each to its
+//! owners, `collect` encodes the answers as they come, and `send` sends all that has been encoded.
+//! Any other request waits until those before it have been answered, and then has the connection
+//! to itself.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::pin::pin;
+use std::rc::Rc;
+use std::task::Poll;
+use std::time::Duration;
+
+use futures_lite::future::{or, pending, zip};
+use protocol::{ApiKey, DecodeError, Output, RequestHeader, Str};
+
+use super::acceptor::Accepted;
+use super::fetch_session::Session;
+use super::{Api, Context, dispatch, produce};
+use crate::host::{Frame, FrameError, Host, Piece};
+
+/// Past any of these, reading stops until the stage after it has caught up.
+const PRODUCES_MAX: usize = 256;
+const UNSENT_BYTES_MAX: usize = 64 * 1024;
+
+/// A request that has waited this long starts to watch for its client's leaving.
+const HANG_UP_DELAY: Duration = Duration::from_secs(1);
+
+/// Why a connection ends.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Closing {
+    #[error("the client has left")]
+    Left,
+    #[error(transparent)]
+    Frame(#[from] FrameError),
+    #[error("a request is malformed: {0}")]
+    Malformed(#[from] DecodeError),
+    #[error("this broker does not serve {0:?}")]
+    NotServed(ApiKey),
+}
+
+struct Connection<H: Host> {
+    api: Rc<Api<H>>,
+    socket: H::Socket,
+    listener: Str,
+    produces: RefCell<VecDeque<produce::Pending>>,
+    unanswered: Cell<usize>,
+    unsent: RefCell<Output>,
+    is_sending: Cell<bool>,
+    is_reading: Cell<bool>,
+    is_broken: Cell<bool>,
+    /// Set by a stage that may have let another go on. No waker is needed within one task.
+    has_moved: Cell<bool>,
+    requests: Cell<u64>,
+}
+
+pub(super) async fn serve<H: Host>(api: Rc<Api<H>>, accepted: Accepted<H::Socket>) {
+    let Accepted { socket, listener, place: _place } = accepted;
+    let connection = Connection {
+        api,
+        socket,
+        listener,
+        produces: RefCell::default(),
+        unanswered: Cell::new(0),
+        unsent: RefCell::default(),
+        is_sending: Cell::new(false),
+        is_reading: Cell::new(true),
+        is_broken: Cell::new(false),
+        has_moved: Cell::new(false),
+        requests: Cell::new(0),
+    };
+    let mut stages = pin!(zip(connection.read(), zip(connection.collect(), connection.send())));
+    let stages = poll_fn(|context| {
+        loop {
+            connection.has_moved.set(false);
+            match stages.as_mut().poll(context) {
+                Poll::Pending if connection.has_moved.get() => {}
+                polled => return polled.map(drop),
+            }
+        }
+    });
+    or(stages, connection.close_when_idle()).await;
+    connection.close();
+}
+
+impl<H: Host> Connection<H> {
+    fn host(&self) -> &H {
+        &self.api.shard.host
+    }
+
+    async fn read(&self) {
+        let mut reader = self.host().reader(&self.socket, self.api.limits.clone());
+        let mut session = None;
+        let closing = loop {
+            let has_room = || {
+                self.unanswered.get() < PRODUCES_MAX
+                    && self.unsent.borrow().bytes.len() < UNSENT_BYTES_MAX
+            };
+            self.until(has_room).await;
+            let handled = match self.host().receive(&mut reader).await {
+                _ if self.is_broken.get() => Err(Closing::Left),
+                Ok(frame) => self.handle(frame, &mut session).await,
+                Err(error) => Err(error.into()),
+            };
+            if let Err(closing) = handled {
+                break closing;
+            }
+        };
+        if !matches!(
+            closing,
+            Closing::Left | Closing::Frame(FrameError::Closed | FrameError::Io(_))
+        ) {
+            tracing::info!(
+                "closing the connection from {}: {closing}",
+                self.host().peer(&self.socket)
+            );
+        }
+        self.is_reading.set(false);
+        self.has_moved.set(true);
+    }
+
+    async fn handle(&self, frame: Frame, session: &mut Option<Session>) -> Result<(), Closing> {
+        self.requests.update(|count| count + 1);
+        let header = RequestHeader::peek(&frame.bytes)?;
+        let (api, listener) = (&*self.api, &self.listener);
+        let context = Context { api, shard: &api.shard, listener, version: header.api_version };
+        if header.api_key == ApiKey::PRODUCE {
+            let pending = produce::begin(&context, header, frame).await?;
+            self.produces.borrow_mut().push_back(pending);
+            self.unanswered.update(|count| count + 1);
+            return Ok(());
+        }
+        self.until(|| {
+            self.unanswered.get() == 0
+                && !self.is_sending.get()
+                && self.unsent.borrow().bytes.is_empty()
+        })
+        .await;
+        Box::pin(self.answer(&context, header, frame, session)).await
+    }
+
+    async fn answer(
+        &self,
+        context: &Context<'_, H>,
+        header: RequestHeader,
+        frame: Frame,
+        session: &mut Option<Session>,
+    ) -> Result<(), Closing> {
+        let left = async {
+            self.host().sleep(HANG_UP_DELAY).await;
+            self.host().hung_up(&self.socket).await;
+            Err(Closing::Left)
+        };
+        let reply = or(dispatch::answer(context, header, &frame.bytes, session), left).await?;
+        drop(frame);
+        self.host().send(&self.socket, reply.pieces).await.map_err(|_| Closing::Left)?;
+        drop(reply.charges);
+        Ok(())
+    }
+
+    /// Goes on after the client has left, since the frames stay charged until they are written.
+    async fn collect(&self) {
+        loop {
+            self.until(|| !self.produces.borrow().is_empty() || !self.is_reading.get()).await;
+            let Some(pending) = self.produces.borrow_mut().pop_front() else { return };
+            let shard = &self.api.shard;
+            if !pending.finish(shard, &self.listener, &self.unsent).await {
+                // With acks=0, closing is the only way to tell the client.
+                self.close();
+            }
+            self.unanswered.update(|count| count - 1);
+            self.has_moved.set(true);
+        }
+    }
+
+    async fn send(&self) {
+        loop {
+            let has_ended = || !self.is_reading.get() && self.unanswered.get() == 0;
+            self.until(|| !self.unsent.borrow().bytes.is_empty() || has_ended()).await;
+            let replies = self.unsent.take().bytes.freeze();
+            if replies.is_empty() {
+                return;
+            }
+            self.is_sending.set(true);
+            if self.is_broken.get()
+                || self.host().send(&self.socket, vec![Piece::Bytes(replies)]).await.is_err()
+            {
+                self.close();
+            }
+            self.is_sending.set(false);
+            self.has_moved.set(true);
+        }
+    }
+
+    /// Counts requests rather than timing each, so it may close up to a quarter late.
+    async fn close_when_idle(&self) {
+        if let Some(idle_max) = self.api.shard.settings.connection_idle_max {
+            let mut idle_quarters = 0;
+            while idle_quarters < 4 {
+                let requests = self.requests.get();
+                self.host().sleep(idle_max / 4).await;
+                idle_quarters = if self.requests.get() == requests { idle_quarters + 1 } else { 0 };
+            }
+            self.close();
+        }
+        pending().await
+    }
+
+    /// Makes every stage's I/O fail, so that each ends by itself.
+    fn close(&self) {
+        self.is_broken.set(true);
+        self.host().shut_down(&self.socket);
+    }
+
+    async fn until(&self, condition: impl Fn() -> bool) {
+        poll_fn(|_| if condition() { Poll::Ready(()) } else { Poll::Pending }).await;
+    }
+}

@@ -1,0 +1,102 @@
+//! The requests that this broker serves. One list both advertises and dispatches them.
+
+use std::ops::RangeInclusive;
+
+use bytes::Bytes;
+use protocol::messages::alter_configs::AlterConfigsRequest;
+use protocol::messages::api_versions::ApiVersionsRequest;
+use protocol::messages::create_partitions::CreatePartitionsRequest;
+use protocol::messages::create_topics::CreateTopicsRequest;
+use protocol::messages::delete_records::DeleteRecordsRequest;
+use protocol::messages::delete_topics::DeleteTopicsRequest;
+use protocol::messages::describe_cluster::DescribeClusterRequest;
+use protocol::messages::describe_configs::DescribeConfigsRequest;
+use protocol::messages::describe_log_dirs::DescribeLogDirsRequest;
+use protocol::messages::describe_quorum::DescribeQuorumRequest;
+use protocol::messages::describe_topic_partitions::DescribeTopicPartitionsRequest;
+use protocol::messages::elect_leaders::ElectLeadersRequest;
+use protocol::messages::fetch::FetchRequest;
+use protocol::messages::incremental_alter_configs::IncrementalAlterConfigsRequest;
+use protocol::messages::init_producer_id::InitProducerIdRequest;
+use protocol::messages::list_config_resources::ListConfigResourcesRequest;
+use protocol::messages::list_offsets::ListOffsetsRequest;
+use protocol::messages::metadata::MetadataRequest;
+use protocol::messages::offset_for_leader_epoch::OffsetForLeaderEpochRequest;
+use protocol::messages::produce::ProduceRequest;
+use protocol::{ApiKey, Output, Request, RequestHeader, decode_request, encode_response};
+use shards::Charge;
+
+use super::connection::Closing;
+use super::fetch_session::Session;
+use super::{
+    Context, admin, cluster, fetch, log_dirs, metadata, offsets, produce, topic_partitions,
+    versions,
+};
+use crate::host::{Host, Piece};
+
+/// An encoded response. `F` is an open file.
+pub(super) struct Reply<F> {
+    pub(super) pieces: Vec<Piece<F>>,
+    /// To be kept until it has been sent.
+    pub(super) charges: [Option<Charge>; 2],
+}
+
+impl<F> Reply<F> {
+    pub(super) fn of<R: Request>(header: RequestHeader, response: &R::Response) -> Self {
+        let mut output = Output::default();
+        encode_response::<R>(&mut output, header, response);
+        Self { pieces: vec![Piece::Bytes(output.bytes.freeze())], charges: [None, None] }
+    }
+}
+
+macro_rules! served {
+    ($($request:ty => $handler:path,)*) => {
+        /// Produce is advertised from version 0, as by Kafka: librdkafka compresses only then.
+        pub(super) const SERVED: &[(ApiKey, RangeInclusive<i16>)] = &[
+            (ApiKey::PRODUCE, 0..=*ProduceRequest::VERSIONS.end()),
+            (ApiKey::FETCH, FetchRequest::VERSIONS),
+            $((<$request>::KEY, <$request>::VERSIONS),)*
+        ];
+
+        /// Answers any request but a Produce.
+        pub(super) async fn answer<H: Host>(
+            context: &Context<'_, H>,
+            header: RequestHeader,
+            frame: &Bytes,
+            session: &mut Option<Session>,
+        ) -> Result<Reply<H::File>, Closing> {
+            Ok(match header.api_key {
+                ApiKey::FETCH => fetch::fetch(context, header, decode_request(frame)?, session).await,
+                ApiKey::API_VERSIONS if !ApiVersionsRequest::VERSIONS.contains(&header.api_version) => {
+                    Reply::of::<ApiVersionsRequest>(header, &versions::unsupported())
+                }
+                $(<$request>::KEY => {
+                    let response = Box::pin($handler(context, decode_request(frame)?)).await;
+                    Reply::of::<$request>(header, &response)
+                })*
+                key => return Err(Closing::NotServed(key)),
+            })
+        }
+    };
+}
+
+served! {
+    ListOffsetsRequest => offsets::list_offsets,
+    MetadataRequest => metadata::metadata,
+    ApiVersionsRequest => versions::api_versions,
+    CreateTopicsRequest => admin::create_topics,
+    DeleteTopicsRequest => admin::delete_topics,
+    DeleteRecordsRequest => offsets::delete_records,
+    InitProducerIdRequest => produce::init_producer_id,
+    OffsetForLeaderEpochRequest => offsets::offset_for_leader_epoch,
+    DescribeConfigsRequest => admin::describe_configs,
+    AlterConfigsRequest => admin::alter_configs,
+    DescribeLogDirsRequest => log_dirs::describe_log_dirs,
+    CreatePartitionsRequest => admin::create_partitions,
+    ElectLeadersRequest => admin::elect_leaders,
+    IncrementalAlterConfigsRequest => admin::incremental_alter_configs,
+    DescribeQuorumRequest => cluster::describe_quorum,
+    DescribeClusterRequest => cluster::describe_cluster,
+    ListConfigResourcesRequest => admin::list_config_resources,
+    DescribeTopicPartitionsRequest => topic_partitions::describe_topic_partitions,
+}

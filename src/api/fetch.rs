@@ -1,0 +1,170 @@
+//! Fetch.
+
+use std::collections::BTreeSet;
+
+use protocol::messages::fetch::{
+    EpochEndOffset, FetchRequest, FetchResponse, FetchableTopicResponse, LeaderIdAndEpoch,
+    NodeEndpoint, PartitionData,
+};
+use protocol::{BrokerId, ErrorCode, Output, Records, RequestHeader, encode_response};
+
+use super::cluster::{address, current_leader};
+use super::dispatch::Reply;
+use super::fetch_session::{Entry, Session};
+use super::{Context, duration};
+use crate::host::{Host, Piece};
+use crate::node::{FetchPlan, Fetching, Read, Reader};
+
+const STORAGE_ERRORS_FROM: i16 = 6;
+const FOLLOWER_READS_FROM: i16 = 11;
+pub(super) const TOPIC_IDS_FROM: i16 = 13;
+const REPLICA_STATE_FROM: i16 = 15;
+const LEADER_HINTS_FROM: i16 = 16;
+
+pub(super) async fn fetch<H: Host>(
+    context: &Context<'_, H>,
+    header: RequestHeader,
+    request: FetchRequest,
+    kept: &mut Option<Session>,
+) -> Reply<H::File> {
+    let (shard, view) = (context.shard, context.shard.view());
+    let reader = reader(context.version, &request);
+    let is_follower = matches!(reader, Reader::Follower { .. });
+    let session = match &request.cluster_id {
+        Some(id) if is_follower && Some(id) != view.image.cluster_id() => {
+            Err(ErrorCode::INCONSISTENT_CLUSTER_ID)
+        }
+        _ => Session::resume(context, &request, is_follower, kept),
+    };
+    let mut session = match session {
+        Ok(session) => session,
+        Err(error_code) => {
+            return Reply::of::<FetchRequest>(
+                header,
+                &FetchResponse { error_code, ..Default::default() },
+            );
+        }
+    };
+    let item = |entry: &Entry| {
+        let routes = view.routes(&entry.topic.name, entry.topic.id)?;
+        Ok((routes.target(entry.index)?, entry.item))
+    };
+    let bytes_max = (request.max_bytes.max(0) as usize).min(shard.settings.fetch_bytes_max);
+    let plan = FetchPlan {
+        reader,
+        wait_max: duration(request.max_wait_ms),
+        bytes_min: (request.min_bytes.max(0) as usize).min(bytes_max.max(1)),
+        bytes_max,
+        items: session.entries.iter().map(item).collect(),
+    };
+    drop(view);
+    let Fetching { reads, charges } = shard.fetch(&plan).await;
+
+    let mut response = FetchResponse { session_id: session.id(), ..FetchResponse::default() };
+    let (mut records, mut leaders) = (Vec::new(), BTreeSet::new());
+    let is_full = session.is_full();
+    for (entry, read) in session.entries.iter_mut().zip(reads) {
+        if !entry.record(&read) && !is_full {
+            continue;
+        }
+        let data = describe(context, entry, &read, request.isolation_level == 1);
+        leaders.extend(Some(data.current_leader.leader_id).filter(|&id| id != BrokerId::NONE));
+        let (topic, topic_id) = (&entry.topic.name, entry.topic.id.unwrap_or_default());
+        match response.responses.last_mut() {
+            Some(last) if (&last.topic, last.topic_id) == (topic, topic_id) => {
+                last.partitions.push(data)
+            }
+            _ => response.responses.push(FetchableTopicResponse {
+                topic: topic.clone(),
+                topic_id,
+                partitions: vec![data],
+            }),
+        }
+        records.push(read.fetched.pieces);
+    }
+    for node_id in leaders {
+        let found =
+            context.image().broker(node_id).and_then(|broker| address(broker, context.listener));
+        response.node_endpoints.extend(found.map(|(host, port, rack)| NodeEndpoint {
+            node_id,
+            host,
+            port,
+            rack,
+        }));
+    }
+    session.suspend(kept);
+
+    let mut output = Output::default();
+    encode_response::<FetchRequest>(&mut output, header, &response);
+    Reply { pieces: interleave(output, records), charges }
+}
+
+fn reader(version: i16, request: &FetchRequest) -> Reader {
+    let id = if version >= REPLICA_STATE_FROM {
+        request.replica_state.replica_id
+    } else {
+        request.replica_id
+    };
+    match id.0 {
+        0.. => Reader::Follower { id, epoch: request.replica_state.replica_epoch },
+        // Kafka's debugging consumer reads from any replica.
+        -2 => Reader::Consumer { rack: Some("".into()) },
+        _ => Reader::Consumer {
+            rack: (version >= FOLLOWER_READS_FROM).then(|| request.rack_id.clone()),
+        },
+    }
+}
+
+fn describe<H: Host>(
+    context: &Context<'_, H>,
+    entry: &Entry,
+    read: &Read<H::File>,
+    reads_committed: bool,
+) -> PartitionData {
+    let error_code = match read.error {
+        ErrorCode::KAFKA_STORAGE_ERROR if context.version < STORAGE_ERRORS_FROM => {
+            ErrorCode::NOT_LEADER_OR_FOLLOWER
+        }
+        error => error,
+    };
+    let has_moved =
+        [ErrorCode::NOT_LEADER_OR_FOLLOWER, ErrorCode::FENCED_LEADER_EPOCH].contains(&error_code);
+    let leader = (has_moved && context.version >= LEADER_HINTS_FROM).then(|| {
+        read.leader.or_else(|| {
+            current_leader(&context.shard.view(), &entry.topic.name, entry.topic.id, entry.index)
+        })
+    });
+    let leader = leader
+        .flatten()
+        .map(|hint| LeaderIdAndEpoch { leader_id: hint.id, leader_epoch: hint.epoch });
+    let diverging =
+        read.diverging.map(|end| EpochEndOffset { epoch: end.epoch, end_offset: end.end_offset });
+    PartitionData {
+        partition_index: entry.index,
+        error_code,
+        high_watermark: read.high_watermark,
+        // No transaction is ever open.
+        last_stable_offset: read.high_watermark,
+        log_start_offset: read.start_offset,
+        diverging_epoch: diverging.unwrap_or_default(),
+        current_leader: leader.unwrap_or_default(),
+        aborted_transactions: (reads_committed && !error_code.is_error()).then(Vec::new),
+        preferred_read_replica: read.preferred_replica.unwrap_or(BrokerId::NONE),
+        records: Some(Records::Gap(read.fetched.len)),
+        ..PartitionData::default()
+    }
+}
+
+/// The encoded response with each partition's records in its gap.
+fn interleave<F>(output: Output, records: Vec<Vec<Piece<F>>>) -> Vec<Piece<F>> {
+    let (bytes, mut pieces, mut sent) = (output.bytes.freeze(), Vec::new(), 0);
+    for (gap, records) in
+        output.gaps.into_iter().zip(records).filter(|(_, records)| !records.is_empty())
+    {
+        pieces.push(Piece::Bytes(bytes.slice(sent..gap)));
+        pieces.extend(records);
+        sent = gap;
+    }
+    pieces.push(Piece::Bytes(bytes.slice(sent..)));
+    pieces
+}

@@ -1,0 +1,100 @@
+//! Kafka's requests: the connection loop, and one file for each family of requests.
+
+mod acceptor;
+mod admin;
+mod cluster;
+mod connection;
+mod describe_configs;
+mod dispatch;
+mod fetch;
+mod fetch_session;
+mod log_dirs;
+mod metadata;
+mod offsets;
+mod produce;
+mod topic_partitions;
+mod versions;
+
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::time::Duration;
+
+pub(crate) use acceptor::{Accepted, Acceptor};
+use protocol::{ApiKey, Str};
+use shards::mailbox::Receiver;
+use shards::{Budget, Priority};
+
+use crate::host::{FrameLimits, Host};
+use crate::metadata::Image;
+use crate::node::Shard;
+
+/// What the connections of one shard share.
+pub(crate) struct Api<H: Host> {
+    shard: Rc<Shard<H>>,
+    limits: FrameLimits,
+    /// Pays for fetch sessions, by their number and by their memory.
+    session_slots: Budget,
+    session_memory: Budget,
+    /// `log.dirs`, made absolute.
+    log_dirs: Vec<PathBuf>,
+}
+
+/// What a handler knows of the request that it answers.
+struct Context<'a, H: Host> {
+    api: &'a Api<H>,
+    shard: &'a Rc<Shard<H>>,
+    /// The name of the listener that the client called.
+    listener: &'a Str,
+    version: i16,
+}
+
+impl<H: Host> Api<H> {
+    pub(crate) fn new(shard: Rc<Shard<H>>, shard_count: usize) -> Rc<Self> {
+        let settings = &shard.settings;
+        let memory_bytes = settings.shard_memory_bytes;
+        let limits = FrameLimits {
+            size_max: settings.request_bytes_max,
+            memory: Budget::new(memory_bytes / 2),
+            credit: Budget::new(memory_bytes / 8),
+            // Produces wait for followers' fetches, which must therefore always get in.
+            priority: |frame| match frame.starts_with(&ApiKey::PRODUCE.0.to_be_bytes()) {
+                true => Priority::Bulk,
+                false => Priority::Control,
+            },
+            patience: Duration::from_secs(30),
+            patience_when_contended: Duration::from_secs(2),
+        };
+        let absolute = |path: &PathBuf| std::path::absolute(path).unwrap_or_else(|_| path.clone());
+        Rc::new(Self {
+            limits,
+            session_slots: Budget::new(settings.fetch_session_slots.div_ceil(shard_count)),
+            session_memory: Budget::new(memory_bytes / 8),
+            log_dirs: settings.log_dirs.iter().map(absolute).collect(),
+            shard,
+        })
+    }
+
+    /// Serves the connections that the acceptor deals to this shard.
+    pub(crate) async fn serve(self: Rc<Self>, mut connections: Receiver<Accepted<H::Socket>>) {
+        loop {
+            let accepted = connections.receive().await;
+            self.shard.host.spawn(connection::serve(Rc::clone(&self), accepted));
+        }
+    }
+}
+
+impl<H: Host> Context<'_, H> {
+    fn image(&self) -> Image {
+        self.shard.view().image.clone()
+    }
+}
+
+/// Only the broker itself may write to these.
+fn is_internal(topic: &str) -> bool {
+    ["__consumer_offsets", "__transaction_state", "__share_group_state"].contains(&topic)
+}
+
+/// A request's timeout. A negative one is none.
+fn duration(ms: i32) -> Duration {
+    Duration::from_millis(ms.max(0) as u64)
+}

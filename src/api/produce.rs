@@ -1,0 +1,230 @@
+//! Produce and InitProducerId.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
+use bytes::Bytes;
+use protocol::messages::init_producer_id::{InitProducerIdRequest, InitProducerIdResponse};
+use protocol::messages::produce::{
+    BatchIndexAndErrorMessage, LeaderIdAndEpoch, NodeEndpoint, PartitionProduceData,
+    PartitionProduceResponse, ProduceRequest, ProduceResponse, TopicProduceData,
+    TopicProduceResponse,
+};
+use protocol::records::{Admission, Batch, Progress, Rejection};
+use protocol::{
+    DecodeError, ErrorCode, Offset, Output, PartitionIndex, ProducerEpoch, ProducerId, Records,
+    RequestHeader, decode_request, encode_response,
+};
+use shards::Charge;
+
+use super::cluster::{address, current_leader};
+use super::{Context, duration, is_internal};
+use crate::host::{Frame, Host, Slice};
+use crate::node::{Acks, Joined, Produced, Shard, Target, TopicRoutes};
+
+const TOPIC_IDS_FROM: i16 = 13;
+const LEADER_HINTS_FROM: i16 = 10;
+
+/// A request whose batches are with their owners.
+pub(super) struct Pending {
+    header: RequestHeader,
+    wants_reply: bool,
+    /// Without their records.
+    topics: Vec<TopicProduceData>,
+    produced: Joined<Produced>,
+    _charge: Charge,
+}
+
+/// Checks the batches here, on the connection's shard, and hands the good ones over.
+pub(super) async fn begin<H: Host>(
+    context: &Context<'_, H>,
+    header: RequestHeader,
+    frame: Frame,
+) -> Result<Pending, DecodeError> {
+    let ProduceRequest { transactional_id, acks, timeout_ms, topic_data: mut topics } =
+        decode_request(&frame.bytes)?;
+    let (shard, view) = (context.shard, context.shard.view());
+    let mut checks = Checks { context, now_ms: shard.host.wall_ms(), slice: Slice::default() };
+    let mut batches = smallvec::SmallVec::<[_; 1]>::new();
+    for topic in &mut topics {
+        let routes =
+            view.routes(&topic.name, (context.version >= TOPIC_IDS_FROM).then_some(topic.topic_id));
+        for data in &mut topic.partition_data {
+            let records = match data.records.take() {
+                Some(Records::Bytes(records)) => records,
+                _ => Bytes::new(),
+            };
+            let batch = match routes {
+                Ok(_) if !(-1..=1).contains(&acks) => {
+                    Err(refused(ErrorCode::INVALID_REQUIRED_ACKS))
+                }
+                Ok(routes) => checks.admit(routes, data.index, records).await,
+                Err(error) => Err(refused(error)),
+            };
+            batches.push(batch.and_then(|(target, batch)| match transactional_id {
+                _ if !batch.header.is_transactional() => Ok((target, batch)),
+                None => Err(refused(ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED)),
+                // No transaction can have been begun here.
+                Some(_) => Err(refused(ErrorCode::INVALID_TXN_STATE)),
+            }));
+        }
+    }
+    let waits_for = match acks {
+        -1 => Acks::All { deadline: shard.host.now() + duration(timeout_ms) },
+        _ => Acks::Leader,
+    };
+    let produced = shard.produce(waits_for, frame.capacity, batches).await;
+    Ok(Pending { header, wants_reply: acks != 0, topics, produced, _charge: frame.charge })
+}
+
+struct Checks<'a, H: Host> {
+    context: &'a Context<'a, H>,
+    now_ms: i64,
+    slice: Slice,
+}
+
+impl<H: Host> Checks<'_, H> {
+    async fn admit(
+        &mut self,
+        routes: &TopicRoutes,
+        index: PartitionIndex,
+        records: Bytes,
+    ) -> Result<(Target, Batch), Produced> {
+        let target = routes.target(index).map_err(refused)?;
+        if is_internal(&routes.name) {
+            return Err(refused(ErrorCode::INVALID_TOPIC_EXCEPTION));
+        }
+        let rejected = |rejection| Produced::Rejected(Box::new(rejection));
+        let mut progress =
+            Admission::begin(records, &routes.config.rules, self.context.version, self.now_ms);
+        let batch = loop {
+            match progress.map_err(rejected)? {
+                Progress::Done(batch) => break batch,
+                Progress::More(admission) => {
+                    self.slice.pace(&self.context.shard.host).await;
+                    progress = admission.step();
+                }
+            }
+        };
+        if batch.header.size_bytes() as u64 > routes.config.segment_bytes {
+            return Err(refused(ErrorCode::RECORD_LIST_TOO_LARGE));
+        }
+        Ok((target, batch))
+    }
+}
+
+fn refused(error: ErrorCode) -> Produced {
+    Produced::Refused(error, None)
+}
+
+impl Pending {
+    /// Appends the reply to `output`. Returns false if there is a failure and no reply to tell of it.
+    pub(super) async fn finish<H: Host>(
+        self,
+        shard: &Shard<H>,
+        listener: &str,
+        output: &RefCell<Output>,
+    ) -> bool {
+        let mut produced = self.produced.answers().await.into_iter();
+        if !self.wants_reply {
+            return produced.all(|produced| matches!(produced, Produced::Stored { .. }));
+        }
+        let mut response = ProduceResponse::default();
+        let mut leaders = BTreeSet::new();
+        for TopicProduceData { name, topic_id, partition_data } in self.topics {
+            let describe = |(data, produced): (&PartitionProduceData, _)| {
+                let mut described = describe(data.index, produced);
+                if described.error_code == ErrorCode::NOT_LEADER_OR_FOLLOWER
+                    && self.header.api_version >= LEADER_HINTS_FROM
+                {
+                    let LeaderIdAndEpoch { leader_id, leader_epoch } =
+                        &mut described.current_leader;
+                    let by_id = (self.header.api_version >= TOPIC_IDS_FROM).then_some(topic_id);
+                    let known = current_leader(&shard.view(), &name, by_id, data.index);
+                    if let Some(known) = known.filter(|known| known.epoch > *leader_epoch) {
+                        (*leader_id, *leader_epoch) = (known.id, known.epoch);
+                    }
+                    leaders.insert(*leader_id);
+                }
+                described
+            };
+            let partition_responses =
+                partition_data.iter().zip(&mut produced).map(describe).collect();
+            response.responses.push(TopicProduceResponse { name, topic_id, partition_responses });
+        }
+        for node_id in leaders {
+            let found =
+                shard.view().image.broker(node_id).and_then(|broker| address(broker, listener));
+            response.node_endpoints.extend(found.map(|(host, port, rack)| NodeEndpoint {
+                node_id,
+                host,
+                port,
+                rack,
+            }));
+        }
+        encode_response::<ProduceRequest>(&mut output.borrow_mut(), self.header, &response);
+        true
+    }
+}
+
+fn describe(index: PartitionIndex, produced: Produced) -> PartitionProduceResponse {
+    let failed =
+        PartitionProduceResponse { index, base_offset: Offset::NONE, ..Default::default() };
+    match produced {
+        Produced::Stored { base_offset, append_time_ms, start_offset } => {
+            PartitionProduceResponse {
+                base_offset,
+                log_append_time_ms: append_time_ms,
+                log_start_offset: start_offset,
+                ..failed
+            }
+        }
+        Produced::Refused(error_code, hint) => {
+            let hint =
+                hint.map(|hint| LeaderIdAndEpoch { leader_id: hint.id, leader_epoch: hint.epoch });
+            PartitionProduceResponse {
+                error_code,
+                current_leader: hint.unwrap_or_default(),
+                ..failed
+            }
+        }
+        Produced::Rejected(rejection) => {
+            let Rejection { code, message, record_errors } = *rejection;
+            let record_errors =
+                record_errors.into_iter().map(|(batch_index, message)| BatchIndexAndErrorMessage {
+                    batch_index,
+                    batch_index_error_message: Some(message.into()),
+                });
+            PartitionProduceResponse {
+                error_code: code,
+                error_message: message.map(Into::into),
+                record_errors: record_errors.collect(),
+                ..failed
+            }
+        }
+    }
+}
+
+pub(super) async fn init_producer_id<H: Host>(
+    context: &Context<'_, H>,
+    request: InitProducerIdRequest,
+) -> InitProducerIdResponse {
+    let is_half_named = (request.producer_id == ProducerId::NONE)
+        != (request.producer_epoch == ProducerEpoch::NONE);
+    let id = match request.transactional_id.as_deref() {
+        _ if is_half_named => Err(ErrorCode::INVALID_REQUEST),
+        Some("") => Err(ErrorCode::INVALID_REQUEST),
+        Some(_) => Err(ErrorCode::NOT_COORDINATOR),
+        None => {
+            context.shard.new_producer_id().await.ok_or(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS)
+        }
+    };
+    match id {
+        Ok(producer_id) => InitProducerIdResponse { producer_id, ..Default::default() },
+        Err(error_code) => InitProducerIdResponse {
+            error_code,
+            producer_epoch: ProducerEpoch::NONE,
+            ..Default::default()
+        },
+    }
+}

@@ -1,0 +1,57 @@
+//! ApiVersions.
+
+use protocol::ErrorCode;
+use protocol::messages::api_versions::{ApiVersion, ApiVersionsRequest, ApiVersionsResponse};
+use protocol::{ApiKey, BrokerId};
+
+use super::Context;
+use super::dispatch::SERVED;
+use crate::host::Host;
+
+pub(super) async fn api_versions<H: Host>(
+    context: &Context<'_, H>,
+    request: ApiVersionsRequest,
+) -> ApiVersionsResponse {
+    let names = [&request.client_software_name, &request.client_software_version];
+    let is_named = context.version < 3 || names.into_iter().all(|name| is_software_name(name));
+    let error_code = match (&request.cluster_id, request.node_id) {
+        _ if !is_named => ErrorCode::INVALID_REQUEST,
+        (None, BrokerId::NONE) => return versions(|_| true),
+        (None, _) | (_, BrokerId::NONE) => ErrorCode::INVALID_REQUEST,
+        // The client says whom it meant to call.
+        (cluster_id, node_id) => {
+            if cluster_id.as_ref() == context.image().cluster_id()
+                && node_id == context.shard.settings.node_id
+            {
+                return versions(|_| true);
+            }
+            ErrorCode::REBOOTSTRAP_REQUIRED
+        }
+    };
+    ApiVersionsResponse { error_code, ..ApiVersionsResponse::default() }
+}
+
+/// Tells a newer client which version to ask in.
+pub(super) fn unsupported() -> ApiVersionsResponse {
+    ApiVersionsResponse {
+        error_code: ErrorCode::UNSUPPORTED_VERSION,
+        ..versions(|key| key == ApiKey::API_VERSIONS)
+    }
+}
+
+fn versions(is_wanted: impl Fn(ApiKey) -> bool) -> ApiVersionsResponse {
+    let api_keys =
+        SERVED.iter().filter(|(key, _)| is_wanted(*key)).map(|(api_key, versions)| ApiVersion {
+            api_key: *api_key,
+            min_version: *versions.start(),
+            max_version: *versions.end(),
+        });
+    ApiVersionsResponse { api_keys: api_keys.collect(), ..ApiVersionsResponse::default() }
+}
+
+fn is_software_name(name: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_alphanumeric();
+    name.starts_with(is_plain)
+        && name.ends_with(is_plain)
+        && name.chars().all(|c| is_plain(c) || "-.".contains(c))
+}

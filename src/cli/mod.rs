@@ -1,0 +1,38 @@
+//! The commands.
+
+mod mounts;
+mod sockets;
+mod start;
+
+use std::error::Error;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// A Kafka broker, thread-per-core on io_uring
+#[derive(Parser)]
+#[command(name = "shardlog", version)]
+enum Command {
+    /// Run a broker
+    Start(start::Args),
+    /// Measure any broker that speaks Kafka's protocol
+    Bench(bench::Args),
+}
+
+/// Anything that ends a command. Its message is one line.
+type Failure = Box<dyn Error + Send + Sync>;
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Start(args) => start::run(args),
+        Command::Bench(args) => bench::run(args).map_err(Into::into),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => {
+            eprintln!("error: {failure}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! Binding a node's listeners.
+
+use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::time::{Duration, Instant};
+
+use shards::net::{ListenOptions, Listener};
+
+use super::Failure;
+use crate::config::{self, Settings};
+use crate::host::Ring;
+use crate::metadata::Endpoint;
+use crate::server::Listeners;
+
+/// The kernel frees a killed process's rings, and the sockets in them, a moment after its exit.
+const PORT_PATIENCE: Duration = Duration::from_millis(500);
+
+/// Bound, so that a port in use is an error at once. Only the controller's is listening.
+pub(super) struct Sockets {
+    controller: Option<Listener>,
+    clients: Vec<Listener>,
+    endpoints: Vec<Endpoint>,
+}
+
+impl Sockets {
+    pub(super) fn bind(settings: &Settings) -> Result<Self, Failure> {
+        let options = ListenOptions {
+            backlog: settings.listen_backlog,
+            send_buffer_bytes: settings.socket_send_buffer_bytes,
+            receive_buffer_bytes: settings.socket_receive_buffer_bytes,
+        };
+        let explain = |config::Listener { name, host, port, .. }: &config::Listener, error| {
+            format!("cannot listen on {name}://{}:{port}: {error}", host.escape_debug())
+        };
+        let mut sockets = Self { controller: None, clients: Vec::new(), endpoints: Vec::new() };
+        for listener in &settings.listeners {
+            let socket = reserve(listener, options).map_err(|error| explain(listener, error))?;
+            let port = if listener.advertised_port == 0 {
+                socket.address()?.port()
+            } else {
+                listener.advertised_port
+            };
+            sockets.endpoints.push(Endpoint {
+                listener: listener.name.clone(),
+                host: listener.advertised_host.clone(),
+                port,
+            });
+            sockets.clients.push(socket);
+        }
+        if let Some(listener) = &settings.controller_listener {
+            let socket =
+                reserve(listener, options).and_then(|socket| socket.listen().map(|()| socket));
+            sockets.controller = Some(socket.map_err(|error| explain(listener, error))?);
+        }
+        Ok(sockets)
+    }
+
+    pub(super) fn into_listeners(self) -> Listeners<Ring> {
+        let Self { controller, mut clients, endpoints } = self;
+        let listen =
+            move || clients.drain(..).map(|socket| socket.listen().map(|()| socket)).collect();
+        Listeners { controller, endpoints, listen: Box::new(listen) }
+    }
+}
+
+fn reserve(listener: &config::Listener, options: ListenOptions) -> io::Result<Listener> {
+    let addresses: Vec<SocketAddr> = match (listener.host.as_str(), listener.port) {
+        ("", port) => {
+            vec![(Ipv6Addr::UNSPECIFIED, port).into(), (Ipv4Addr::UNSPECIFIED, port).into()]
+        }
+        named => {
+            // As Java does, take a name's IPv4 address first.
+            let mut addresses: Vec<_> = named.to_socket_addrs()?.collect();
+            addresses.sort_by_key(SocketAddr::is_ipv6);
+            addresses
+        }
+    };
+    let (deadline, mut failure) =
+        (Instant::now() + PORT_PATIENCE, io::ErrorKind::AddrNotAvailable.into());
+    for address in addresses {
+        failure = loop {
+            match Listener::reserve(address, options) {
+                Err(error) if error.kind() != io::ErrorKind::AddrInUse => break error,
+                Err(_) if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(5)),
+                result => return result,
+            }
+        };
+    }
+    Err(failure)
+}

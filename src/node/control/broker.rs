@@ -1,0 +1,321 @@
+//! A broker's life: catch up, recover, register, serve, and stop.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use event_listener::Event;
+use futures_channel::oneshot;
+use futures_lite::future::or;
+use protocol::{BrokerEpoch, LeaderEpoch, Uuid};
+use shards::mailbox::Receiver;
+
+use super::calls::{Answer, Call};
+use super::directories::Directories;
+use super::layout::{Inventory, Layout};
+use super::link::Link;
+use super::{Fatal, Ports};
+use crate::config::Settings;
+use crate::controller::{AdminRequest, AdminResponse, Intent, Proposal, Registration};
+use crate::host::{Host, timeout};
+use crate::metadata::{self, BrokerStatus, Image, PartitionId};
+use crate::node::message::{ControlMessage, Mailboxes, Message};
+use crate::node::view::Target;
+use crate::quorum::{MetadataOffset, Quorum};
+
+/// Clients' calls to the controller that may be under way at once.
+const FORWARDED_MAX: usize = 8;
+
+pub(super) struct Broker<H: Host, Q> {
+    pub(super) host: H,
+    pub(super) settings: Arc<Settings>,
+    pub(super) link: Link<H, Q>,
+    pub(super) mailboxes: Arc<Mailboxes<H::File>>,
+    pub(super) epoch: Cell<BrokerEpoch>,
+    pub(super) applied: RefCell<Applied>,
+    pub(super) intent: Cell<Intent>,
+    /// At most one for each partition and partition epoch.
+    pub(super) proposals: RefCell<Vec<Proposal>>,
+    is_applying: Cell<bool>,
+    is_stopping: Cell<bool>,
+    /// Told of a change to any of the above.
+    changed: Event,
+    forwarded: async_lock::Semaphore,
+}
+
+/// What the shards have acted on.
+#[derive(Default)]
+pub(super) struct Applied {
+    pub(super) image: Image,
+    pub(super) offset: MetadataOffset,
+    /// What the controller has yet to hear of, or may need for an election.
+    pub(super) newly_offline: Vec<PartitionId>,
+    pub(super) leaderless: Vec<(Target, LeaderEpoch)>,
+}
+
+/// The metadata as far as it has been fetched.
+#[derive(Default)]
+struct Feed {
+    image: Image,
+    offset: MetadataOffset,
+}
+
+impl<H: Host, Q: Quorum> Broker<H, Q> {
+    pub(super) fn new(
+        host: H,
+        settings: Arc<Settings>,
+        link: Link<H, Q>,
+        mailboxes: Arc<Mailboxes<H::File>>,
+    ) -> Rc<Self> {
+        Rc::new(Self {
+            host,
+            settings,
+            link,
+            mailboxes,
+            epoch: Cell::new(BrokerEpoch::NONE),
+            applied: RefCell::default(),
+            intent: Cell::new(Intent::Serve),
+            proposals: RefCell::default(),
+            is_applying: Cell::new(false),
+            is_stopping: Cell::new(false),
+            changed: Event::new(),
+            forwarded: async_lock::Semaphore::new(FORWARDED_MAX),
+        })
+    }
+
+    pub(super) async fn run(
+        self: Rc<Self>,
+        directories: Directories,
+        inbox: Receiver<ControlMessage>,
+        ports: impl Ports,
+    ) -> Result<(), Fatal> {
+        or(self.read_inbox(inbox), self.live(directories, ports)).await
+    }
+
+    pub(super) async fn until(&self, condition: impl Fn() -> bool) {
+        while !condition() {
+            self.changed.listen().await;
+        }
+    }
+
+    pub(super) fn notify(&self) {
+        self.changed.notify(usize::MAX);
+    }
+
+    pub(super) fn status(&self) -> Option<BrokerStatus> {
+        self.applied.borrow().image.broker(self.settings.node_id).map(|broker| broker.status)
+    }
+
+    async fn live(&self, mut directories: Directories, mut ports: impl Ports) -> Result<(), Fatal> {
+        let asked_to_stop = || self.until(|| self.is_stopping.get());
+        let started =
+            or(async { self.start(&mut directories, &mut ports).await.map(Some) }, async {
+                asked_to_stop().await;
+                Ok(None)
+            });
+        let Some((feed, layout)) = started.await? else { return Ok(()) };
+
+        let serve = async {
+            let unfenced = async {
+                self.until(|| self.status() == Some(BrokerStatus::Active)).await;
+                ports.serve();
+                asked_to_stop().await;
+            };
+            or(asked_to_stop(), unfenced).await;
+            tracing::info!("stopping");
+            self.leave().await;
+            // No change to the partitions may be under way when they close.
+            self.until(|| !self.is_applying.get()).await;
+            Ok(())
+        };
+        let duties = or(
+            self.follow_metadata(feed, layout),
+            or(self.send_heartbeats(), self.send_proposals()),
+        );
+        or(serve, duties).await?;
+
+        if self.mailboxes.ask_all(Message::Close).await.iter().any(|closed| *closed != Some(true)) {
+            return Err(Fatal::UncleanStop);
+        }
+        directories.vouch(&self.host, self.epoch.get(), true).await
+    }
+
+    async fn start(
+        &self,
+        directories: &mut Directories,
+        ports: &mut impl Ports,
+    ) -> Result<(Feed, Layout<H>), Fatal> {
+        let incarnation = Uuid::from_random(self.host.random());
+        self.link.introduce(incarnation);
+        // With older metadata, a log that is here could be taken for a stray.
+        let (cluster_id, offset) = self.link.barrier().await?;
+        let mut feed = Feed::default();
+        self.catch_up(&mut feed, offset).await?;
+
+        let (host, settings) = (self.host.clone(), Arc::clone(&self.settings));
+        let mut layout = Layout::new(host, settings, Arc::clone(&self.mailboxes), directories);
+        let Inventory { whole, directory_ids } = layout.load(&feed.image, directories).await?;
+        let broker = metadata::Broker {
+            id: self.settings.node_id,
+            incarnation,
+            rack: self.settings.rack.clone(),
+            endpoints: ports.endpoints(),
+            inter_broker_listener: self.settings.inter_broker_listener.clone(),
+            directories: directory_ids,
+            min_insync_replicas: self.settings.min_insync_replicas,
+            ..metadata::Broker::default()
+        };
+        let previous_epoch =
+            feed.image.broker(broker.id).map_or(BrokerEpoch::NONE, |old| old.epoch);
+        let offline = layout.offline().collect();
+        let offset = self.register(Registration { broker, previous_epoch, whole, offline }).await?;
+
+        directories.claim(&self.host, &self.settings, &cluster_id).await?;
+        directories.vouch(&self.host, self.epoch.get(), false).await?;
+        ports.listen().map_err(Fatal::Listen)?;
+        self.catch_up(&mut feed, offset).await?;
+        self.apply(&feed, &mut layout).await?;
+        tracing::info!("registered as broker {} of cluster {cluster_id:?}", self.settings.node_id);
+        Ok((feed, layout))
+    }
+
+    async fn register(&self, registration: Registration) -> Result<MetadataOffset, Fatal> {
+        // The session of a process whose host has gone silent ends well within this.
+        let patience = self.settings.registration_timeout.min(self.settings.session_timeout * 2);
+        let (call, mut first_refusal) = (Call::Register(registration), None);
+        loop {
+            if let (offset, Answer::Registered(epoch)) = self.link.call(&call).await? {
+                self.epoch.set(epoch);
+                return Ok(offset);
+            }
+            let id = self.settings.node_id;
+            let since = *first_refusal.get_or_insert_with(|| {
+                tracing::warn!(
+                    "broker {id} still has a session; waiting up to {patience:?} for it to end"
+                );
+                self.host.now()
+            });
+            if self.host.now() >= since + patience {
+                return Err(Fatal::DuplicateId(id));
+            }
+            self.host.sleep(Duration::from_millis(200)).await;
+        }
+    }
+
+    async fn catch_up(&self, feed: &mut Feed, offset: MetadataOffset) -> Result<(), Fatal> {
+        while feed.offset < offset {
+            let wait_ms = (self.link.patience() / 2).as_millis() as u32;
+            let records = match self.link.call(&Call::FetchMetadata((feed.offset, wait_ms))).await?
+            {
+                (offset, Answer::Records(records)) => {
+                    feed.offset = offset;
+                    records
+                }
+                (offset, Answer::Snapshot(records)) => {
+                    *feed = Feed { image: Image::default(), offset };
+                    records
+                }
+                _ => Vec::new(),
+            };
+            records.iter().for_each(|record| feed.image.apply(record));
+        }
+        Ok(())
+    }
+
+    async fn follow_metadata(&self, mut feed: Feed, mut layout: Layout<H>) -> Result<(), Fatal> {
+        loop {
+            let next = MetadataOffset(feed.offset.0 + 1);
+            self.catch_up(&mut feed, next).await?;
+            self.apply(&feed, &mut layout).await?;
+        }
+    }
+
+    async fn apply(
+        &self,
+        Feed { image, offset }: &Feed,
+        layout: &mut Layout<H>,
+    ) -> Result<(), Fatal> {
+        let (id, epoch) = (self.settings.node_id, self.epoch.get());
+        if image.broker(id).is_none_or(|broker| broker.epoch != epoch) {
+            return Err(Fatal::Replaced(id));
+        }
+        self.is_applying.set(true);
+        layout.apply(image, epoch).await;
+        self.is_applying.set(false);
+        let is_news = |&offline: &PartitionId| {
+            image.partition(offline).is_some_and(|p| !p.offline.contains(&id))
+        };
+        let (newly_offline, leaderless) =
+            (layout.offline().filter(is_news).collect(), layout.leaderless().collect());
+        self.applied.replace(Applied {
+            image: image.clone(),
+            offset: *offset,
+            newly_offline,
+            leaderless,
+        });
+        self.notify();
+        Ok(())
+    }
+
+    async fn read_inbox(self: &Rc<Self>, mut inbox: Receiver<ControlMessage>) -> Result<(), Fatal> {
+        loop {
+            let broker = Rc::clone(self);
+            match inbox.receive().await {
+                ControlMessage::Admin(request, reply) => {
+                    self.host.spawn(broker.administer(request, reply))
+                }
+                ControlMessage::ProducerIds(reply) => self.host.spawn(async move {
+                    if let Some(Answer::ProducerIds((start, end))) =
+                        broker.forward(Call::AllocateProducerIds).await
+                    {
+                        _ = reply.send(start..end);
+                    }
+                }),
+                ControlMessage::DescribeQuorum(reply) => self.host.spawn(async move {
+                    if let Some(Answer::Quorum(description)) =
+                        broker.forward(Call::DescribeQuorum).await
+                    {
+                        _ = reply.send(description);
+                    }
+                }),
+                ControlMessage::Propose(proposal) => self.proposals.borrow_mut().push(proposal),
+                ControlMessage::Fail(fatal) => return Err(fatal),
+                ControlMessage::Stop => self.is_stopping.set(true),
+            }
+            self.notify();
+        }
+    }
+
+    async fn forward(&self, call: Call) -> Option<Answer> {
+        Some(self.forward_within(self.settings.session_timeout, &call).await?.1)
+    }
+
+    async fn forward_within(
+        &self,
+        patience: Duration,
+        call: &Call,
+    ) -> Option<(MetadataOffset, Answer)> {
+        let answer = async {
+            let _place = self.forwarded.acquire().await;
+            self.link.call(call).await.ok()
+        };
+        timeout(&self.host, patience, answer).await.flatten()
+    }
+
+    async fn administer(
+        self: Rc<Self>,
+        request: AdminRequest,
+        reply: oneshot::Sender<AdminResponse>,
+    ) {
+        // Kafka carries out a request whose timeout is 0, so a short one still gets its try.
+        let patience = Duration::from_millis(request.timeout_ms().clamp(5_000, 60_000) as u64);
+        if let Some((offset, Answer::Admin(response))) =
+            self.forward_within(patience, &Call::Admin(request)).await
+        {
+            timeout(&self.host, patience, self.until(|| self.applied.borrow().offset >= offset))
+                .await;
+            _ = reply.send(response);
+        }
+    }
+}

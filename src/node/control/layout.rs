@@ -1,0 +1,349 @@
+//! Which shard and directory each of this broker's replicas has, kept in step with the metadata.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use protocol::{BrokerEpoch, BrokerId, LeaderEpoch, PartitionIndex, Str, TopicId, Uuid};
+
+use super::Fatal;
+use super::directories::Directories;
+use crate::config::{Settings, TopicConfig};
+use crate::host::Host;
+use crate::log::{self, DirectoryName};
+use crate::metadata::{Image, Partition, PartitionId, Topic};
+use crate::node::message::{Mailboxes, Message};
+use crate::node::reconcile::{self, Change, Load, Outcome};
+use crate::node::view::{Home, ShardId, Target, TopicRoutes, View};
+use crate::stored::During;
+
+pub(super) struct Layout<H: Host> {
+    host: H,
+    settings: Arc<Settings>,
+    mailboxes: Arc<Mailboxes<H::File>>,
+    paths: Vec<PathBuf>,
+    topics: BTreeMap<TopicId, Placed>,
+    view: View,
+    /// How many replicas each has.
+    shard_loads: Vec<usize>,
+    directory_loads: Vec<usize>,
+    /// With the directory that is left of each, if any.
+    offline: BTreeMap<PartitionId, Option<PathBuf>>,
+    leaderless: BTreeMap<PartitionId, (Target, LeaderEpoch)>,
+}
+
+/// A topic as the shards have it.
+struct Placed {
+    name: Str,
+    /// None until they have been told of its partitions' states.
+    applied: Option<Arc<Topic>>,
+    config: Arc<TopicConfig>,
+    homes: Vec<Home>,
+}
+
+/// What a start has found.
+pub(super) struct Inventory {
+    pub(super) whole: Vec<PartitionId>,
+    /// Those that are here, and absent ones that a partition is waiting for.
+    pub(super) directory_ids: Vec<Uuid>,
+}
+
+impl<H: Host> Layout<H> {
+    pub(super) fn new(
+        host: H,
+        settings: Arc<Settings>,
+        mailboxes: Arc<Mailboxes<H::File>>,
+        directories: &Directories,
+    ) -> Self {
+        let paths: Vec<_> =
+            directories.logs().iter().map(|directory| directory.mount.path.clone()).collect();
+        Self {
+            shard_loads: vec![0; mailboxes.shards.len()],
+            directory_loads: vec![0; paths.len()],
+            topics: BTreeMap::new(),
+            view: View::default(),
+            offline: BTreeMap::new(),
+            leaderless: BTreeMap::new(),
+            host,
+            settings,
+            mailboxes,
+            paths,
+        }
+    }
+
+    pub(super) fn offline(&self) -> impl Iterator<Item = PartitionId> {
+        self.offline.keys().copied()
+    }
+
+    pub(super) fn leaderless(&self) -> impl Iterator<Item = (Target, LeaderEpoch)> {
+        self.leaderless.values().copied()
+    }
+
+    /// Has all the shards recover the logs that exist. It creates none: a log that is missing must
+    /// be missing again if this process dies before the controller has heard of it.
+    pub(super) async fn load(
+        &mut self,
+        image: &Image,
+        directories: &Directories,
+    ) -> Result<Inventory, Fatal> {
+        let own_id = self.settings.node_id;
+        let mut found = self.list_partitions(directories).await?;
+        let registered = image.broker(own_id);
+        if let (None, Some(&directory)) = (registered, found.values().next()) {
+            let problem =
+                "holds partitions, and the cluster's metadata knows nothing of this broker";
+            return Err(directories.logs()[directory].refusal(problem));
+        }
+        let (mut loads, mut sole_and_missing) = (Vec::new(), Vec::new());
+        for topic in image.topics() {
+            let config = Arc::new(image.layers(&self.settings).topic_config(&topic.configs));
+            let mut placed =
+                Placed { name: topic.name.clone(), applied: None, config, homes: Vec::new() };
+            placed.homes.resize(topic.partitions.len(), Home::Elsewhere);
+            let mut spread = Spread::new(self.shard_loads.len());
+            for (id, state) in
+                partitions(topic).filter(|(_, state)| state.replicas.contains(&own_id))
+            {
+                let Some(directory) = found.remove(&(topic.name.clone(), id.index)) else {
+                    sole_and_missing.extend((state.replicas.len() == 1).then_some(id));
+                    continue;
+                };
+                let target = self.place(id, state, &mut spread, Some(directory));
+                placed.homes[id.index.0 as usize] = Home::from(target);
+                let load = Load {
+                    path: self.path(&topic.name, target),
+                    config: Arc::clone(&placed.config),
+                    sync: !directories.logs()[directory].was_stopped_cleanly(),
+                    is_replaceable: state.isr.iter().chain(&state.eligible).any(|&id| id != own_id),
+                };
+                loads.push((target, Change::Load(load)));
+            }
+            self.topics.insert(topic.id, placed);
+        }
+        for ((name, index), directory) in found {
+            let path = self.paths[directory].join(format!("{name}-{index}"));
+            let aside = log::set_aside(&self.host, &path, "stray").await?;
+            tracing::warn!(
+                "{path:?} is no partition of this broker; moved it to {aside:?}, which may be deleted"
+            );
+        }
+
+        let is_whole = |target: &Target| {
+            registered.is_some_and(|b| directories.logs()[target.directory].is_whole(b.epoch))
+        };
+        let whole = self
+            .reconcile(loads)
+            .await
+            .into_iter()
+            .filter(is_whole)
+            .map(|target| target.partition)
+            .collect();
+        let mut directory_ids: Vec<_> =
+            directories.logs().iter().map(|directory| directory.id).collect();
+        let absent = registered
+            .iter()
+            .flat_map(|broker| &broker.directories)
+            .filter(|id| !directory_ids.contains(id));
+        let absent: Vec<_> = absent.copied().collect();
+        if !absent.is_empty() && !sole_and_missing.is_empty() {
+            tracing::error!(
+                "{} partitions are offline: their only copy may be in a log directory that is no longer \
+                 here. Bring it back, or delete their topics",
+                sole_and_missing.len()
+            );
+            sole_and_missing.into_iter().for_each(|id| self.take_offline(id, None));
+            directory_ids.extend(absent);
+        }
+        Ok(Inventory { whole, directory_ids })
+    }
+
+    /// Brings the owners up to `image`, and only then shows it to all the shards.
+    pub(super) async fn apply(&mut self, image: &Image, broker_epoch: BrokerEpoch) {
+        if self.view.image.brokers().next().is_none() {
+            // Followers need the epoch and their leaders' addresses from their first fetch.
+            self.publish(image, broker_epoch).await;
+        }
+        // Removals end first, since a new topic may have the name of a deleted one.
+        let removals = self.plan_removals(image).await;
+        self.reconcile(removals).await;
+
+        let (before, now) = (self.view.image.layers(&self.settings), image.layers(&self.settings));
+        let defaults_changed = (before.cluster, before.broker) != (now.cluster, now.broker);
+        let (mut changed, mut assignments) = (Vec::new(), Vec::new());
+        for topic in image.topics() {
+            let applied = self.topics.get(&topic.id).and_then(|placed| placed.applied.as_ref());
+            if defaults_changed || !applied.is_some_and(|applied| Arc::ptr_eq(applied, topic)) {
+                self.plan_topic(image, topic, &mut assignments);
+                changed.push(topic.id);
+            }
+        }
+        self.reconcile(assignments).await;
+        for id in changed {
+            let Placed { name, config, homes, .. } = &self.topics[&id];
+            self.view.insert(TopicRoutes {
+                id,
+                name: name.clone(),
+                config: Arc::clone(config),
+                homes: homes.clone(),
+            });
+        }
+        self.publish(image, broker_epoch).await;
+    }
+
+    async fn publish(&mut self, image: &Image, broker_epoch: BrokerEpoch) {
+        self.view.image = image.clone();
+        let view = Arc::new(self.view.clone());
+        self.mailboxes
+            .ask_all(|done| Message::Publish(Arc::clone(&view), broker_epoch, done))
+            .await;
+    }
+
+    async fn plan_removals(&mut self, image: &Image) -> Vec<(Target, Change)> {
+        let mut removals = Vec::new();
+        let deleted: Vec<_> =
+            self.topics.extract_if(.., |&id, _| image.topic_by_id(id).is_none()).collect();
+        for (topic_id, placed) in deleted {
+            self.view.remove(&placed.name, topic_id);
+            for (index, home) in (0..).map(PartitionIndex).zip(placed.homes) {
+                let id = PartitionId { topic_id, index };
+                removals.extend(home.target(id).map(|target| (target, Change::Remove)));
+                if let Some(Some(path)) = self.offline.remove(&id) {
+                    reconcile::discard(&self.host, path).await;
+                }
+            }
+        }
+        removals
+    }
+
+    fn plan_topic(
+        &mut self,
+        image: &Image,
+        topic: &Arc<Topic>,
+        assignments: &mut Vec<(Target, Change)>,
+    ) {
+        let config = Arc::new(image.layers(&self.settings).topic_config(&topic.configs));
+        let (mut homes, applied) = match self.topics.remove(&topic.id) {
+            Some(placed) => (placed.homes, placed.applied.filter(|_| placed.config == config)),
+            None => (Vec::new(), None),
+        };
+        homes.resize(topic.partitions.len(), Home::Elsewhere);
+        let mut spread = Spread::new(self.shard_loads.len());
+        for ((id, state), home) in partitions(topic).zip(&mut homes) {
+            if *home == Home::Elsewhere && state.replicas.contains(&self.settings.node_id) {
+                *home = self.place(id, state, &mut spread, None).into();
+            }
+            let before =
+                applied.as_ref().and_then(|topic| topic.partitions.get(id.index.0 as usize));
+            let Some(target) = home.target(id).filter(|_| before != Some(state)) else { continue };
+            match state.leader {
+                BrokerId::NONE => self.leaderless.insert(id, (target, state.leader_epoch)),
+                _ => self.leaderless.remove(&id),
+            };
+            let (path, config) = (self.path(&topic.name, target), Arc::clone(&config));
+            assignments.push((target, Change::Assign { path, config, state: state.clone() }));
+        }
+        let (name, applied) = (topic.name.clone(), Some(Arc::clone(topic)));
+        self.topics.insert(topic.id, Placed { name, applied, config, homes });
+    }
+
+    /// Has the shards make the changes, and returns the partitions that are open after them.
+    async fn reconcile(&mut self, changes: Vec<(Target, Change)>) -> Vec<Target> {
+        let mut targets: Vec<_> = changes.iter().map(|(target, _)| *target).collect();
+        let mut outcomes = self.mailboxes.ask_owners(changes, Message::Reconcile).await.into_iter();
+        targets.retain(|&target| {
+            let outcome = outcomes.next();
+            if outcome == Some(Outcome::Open) {
+                return true;
+            }
+            let id = target.partition;
+            self.shard_loads[target.shard.0] -= 1;
+            self.directory_loads[target.directory] -= 1;
+            self.leaderless.remove(&id);
+            if let Some(placed) = self.topics.get_mut(&id.topic_id) {
+                placed.homes[id.index.0 as usize] = Home::Elsewhere;
+                if outcome == Some(Outcome::Offline) {
+                    let name = placed.name.clone();
+                    self.take_offline(id, Some(self.path(&name, target)));
+                }
+            }
+            false
+        });
+        targets
+    }
+
+    fn take_offline(&mut self, id: PartitionId, path: Option<PathBuf>) {
+        self.offline.insert(id, path);
+        if let Some(placed) = self.topics.get_mut(&id.topic_id) {
+            placed.homes[id.index.0 as usize] = Home::Offline;
+        }
+    }
+
+    fn place(
+        &mut self,
+        partition: PartitionId,
+        state: &Partition,
+        spread: &mut Spread,
+        directory: Option<usize>,
+    ) -> Target {
+        let is_preferred = state.replicas.first() == Some(&self.settings.node_id);
+        let of_topic = &mut spread.0[usize::from(is_preferred)];
+        let shard =
+            least((0..of_topic.len()).map(|shard| (of_topic[shard], self.shard_loads[shard])));
+        let directory = directory.unwrap_or_else(|| least(self.directory_loads.iter()));
+        of_topic[shard] += 1;
+        self.shard_loads[shard] += 1;
+        self.directory_loads[directory] += 1;
+        Target { partition, directory, shard: ShardId(shard) }
+    }
+
+    fn path(&self, topic: &str, target: Target) -> PathBuf {
+        self.paths[target.directory].join(format!("{topic}-{}", target.partition.index))
+    }
+
+    /// The directory of each partition on the disks. It also resumes the removal of deleted ones.
+    async fn list_partitions(
+        &self,
+        directories: &Directories,
+    ) -> Result<BTreeMap<(Str, PartitionIndex), usize>, Fatal> {
+        let (mut found, mut deleted) = (BTreeMap::new(), BTreeSet::new());
+        for (place, path) in self.paths.iter().enumerate() {
+            let entries = self.host.list(path).await.during("list", path)?;
+            for entry in entries.into_iter().filter(|entry| entry.len_bytes.is_none()) {
+                match entry.name.to_str().and_then(DirectoryName::parse) {
+                    Some(DirectoryName::Partition(topic, index)) => {
+                        if let Some(other) = found.insert((topic, index), place) {
+                            let problem =
+                                format!("and {:?} both hold {:?}", self.paths[other], entry.name);
+                            return Err(directories.logs()[place].refusal(problem));
+                        }
+                    }
+                    Some(DirectoryName::Deleted) => _ = deleted.insert(path.join(entry.name)),
+                    Some(DirectoryName::Stray) | None => {}
+                }
+            }
+        }
+        deleted.into_iter().for_each(|path| reconcile::remove_in_background(&self.host, path));
+        Ok(found)
+    }
+}
+
+/// How many of a topic's followers, and of its leaders, each shard has been given. They are spread
+/// apart, since leaders cost more and one topic may carry all the load.
+struct Spread([Vec<usize>; 2]);
+
+impl Spread {
+    fn new(shard_count: usize) -> Self {
+        Self([vec![0; shard_count], vec![0; shard_count]])
+    }
+}
+
+fn partitions(topic: &Topic) -> impl Iterator<Item = (PartitionId, &Partition)> {
+    (0..)
+        .map(|index| PartitionId { topic_id: topic.id, index: PartitionIndex(index) })
+        .zip(&topic.partitions)
+}
+
+/// The place of the first smallest load.
+fn least(loads: impl Iterator<Item = impl Ord>) -> usize {
+    loads.enumerate().min_by(|a, b| a.1.cmp(&b.1)).map_or(0, |(place, _)| place)
+}

@@ -1,0 +1,251 @@
+//! Replication's client: one task for each shard and leader, fetching in an incremental session.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use event_listener::Event;
+use futures_lite::future::or;
+use futures_util::future::join_all;
+use protocol::messages::fetch::{
+    FetchPartition, FetchRequest, FetchResponse, FetchTopic, ForgottenTopic, ReplicaState,
+};
+use protocol::{BrokerId, ErrorCode, Output, Request};
+use shards::{Budget, Priority};
+
+use super::partition::Partition;
+use super::shard::Shard;
+use crate::host::{FrameLimits, Host, Piece, timeout};
+use crate::log::Origin;
+use crate::metadata::PartitionId;
+
+const VERSION: i16 = *FetchRequest::VERSIONS.end();
+
+/// The first retry is soon, since a new leader often hears of its role a moment after its followers.
+const BACK_OFF: std::ops::RangeInclusive<Duration> =
+    Duration::from_millis(5)..=Duration::from_secs(1);
+
+/// How long a fetch that waits at the leader may keep a new partition from being fetched.
+const INTERRUPT_DELAY: Duration = Duration::from_millis(2);
+
+pub(super) struct Fetcher<H: Host> {
+    leader: BrokerId,
+    followed: RefCell<BTreeMap<PartitionId, Rc<Followed<H>>>>,
+    added: Event,
+}
+
+struct Followed<H: Host> {
+    partition: Rc<Partition<H>>,
+    /// After an error: how long it was made to wait, and until when.
+    back_off: Cell<Option<(Duration, Instant)>>,
+}
+
+/// A connection to the leader, and what its session remembers.
+struct Session<H: Host> {
+    socket: H::Socket,
+    reader: H::Reader,
+    id: i32,
+    epoch: i32,
+    asked: BTreeMap<PartitionId, FetchPartition>,
+}
+
+impl<H: Host> Shard<H> {
+    /// Starts fetching for a partition, if another broker leads it.
+    pub(super) fn follow(self: &Rc<Self>, partition: &Rc<Partition<H>>) {
+        let leader = partition.leader();
+        if leader == BrokerId::NONE || leader == self.settings.node_id {
+            return;
+        }
+        let mut fetchers = self.fetchers.borrow_mut();
+        let fetcher = fetchers.entry(leader).or_insert_with(|| {
+            let fetcher =
+                Rc::new(Fetcher { leader, followed: RefCell::default(), added: Event::new() });
+            self.host.spawn(Rc::clone(&fetcher).run(Rc::clone(self)));
+            fetcher
+        });
+        let followed = Followed { partition: Rc::clone(partition), back_off: Cell::new(None) };
+        fetcher.followed.borrow_mut().insert(partition.id, Rc::new(followed));
+        fetcher.added.notify(usize::MAX);
+    }
+
+    pub(super) fn unfollow(&self, leader: BrokerId, id: PartitionId) {
+        if let Some(fetcher) = self.fetchers.borrow().get(&leader) {
+            fetcher.followed.borrow_mut().remove(&id);
+        }
+    }
+}
+
+impl<H: Host> Fetcher<H> {
+    async fn run(self: Rc<Self>, shard: Rc<Shard<H>>) {
+        let (mut session, mut back_off) = (None, *BACK_OFF.start());
+        while !self.followed.borrow().is_empty() {
+            let added = self.added.listen();
+            let interrupted = async {
+                added.await;
+                shard.host.sleep(INTERRUPT_DELAY).await;
+                None
+            };
+            let patience = shard.settings.replica_socket_timeout;
+            let fetch = timeout(&shard.host, patience, self.fetch(&shard, &mut session));
+            match or(
+                async { Some(fetch.await.unwrap_or(Err("it does not answer".into()))) },
+                interrupted,
+            )
+            .await
+            {
+                Some(Ok((answered, response, origin))) => {
+                    self.replicate(&shard, &answered, response, &origin).await;
+                    (session, back_off) = (Some(answered), *BACK_OFF.start());
+                }
+                Some(Err(problem)) => {
+                    if back_off < *BACK_OFF.end() && back_off * 2 >= *BACK_OFF.end() {
+                        tracing::warn!("cannot fetch from broker {}: {problem}", self.leader);
+                    }
+                    timeout(&shard.host, back_off, self.added.listen()).await;
+                    back_off = (back_off * 2).min(*BACK_OFF.end());
+                }
+                None => {}
+            }
+        }
+        shard.fetchers.borrow_mut().remove(&self.leader);
+    }
+
+    /// Takes the session, and gives it back only with its response: any other end closes it.
+    async fn fetch(
+        &self,
+        shard: &Shard<H>,
+        session: &mut Option<Session<H>>,
+    ) -> Result<(Session<H>, FetchResponse, Origin), Box<dyn std::error::Error>> {
+        let mut session = match session.take() {
+            Some(session) => session,
+            None => self.connect(shard).await?,
+        };
+        let mut output = Output::default();
+        let request = self.request(shard, &mut session);
+        protocol::encode_request(
+            &mut output,
+            VERSION,
+            session.epoch,
+            "shardlog-follower",
+            &request,
+        );
+        shard.host.send(&session.socket, vec![Piece::Bytes(output.bytes.freeze())]).await?;
+        let frame = shard.host.receive(&mut session.reader).await?;
+        let (_, response) = protocol::decode_response::<FetchRequest>(&frame.bytes, VERSION)?;
+        if response.error_code.is_error() {
+            return Err(response.error_code.to_string().into());
+        }
+        session.id = response.session_id;
+        session.epoch = if session.id == 0 { 0 } else { session.epoch.checked_add(1).unwrap_or(1) };
+        Ok((session, response, Origin::new(frame.capacity)))
+    }
+
+    async fn connect(&self, shard: &Shard<H>) -> Result<Session<H>, Box<dyn std::error::Error>> {
+        let view = shard.view();
+        let endpoint =
+            view.image.broker(self.leader).and_then(|broker| broker.inter_broker_endpoint());
+        let endpoint = endpoint.ok_or("it has no inter-broker listener")?;
+        let socket = shard.host.connect(&endpoint.host, endpoint.port).await?;
+        // One response at a time bounds this memory, and replication never waits for a budget.
+        let patience = shard.settings.replica_socket_timeout;
+        let limits = FrameLimits {
+            size_max: i32::MAX as usize,
+            memory: Budget::new(usize::MAX),
+            credit: Budget::new(8 * shard.settings.replica_fetch_response_bytes_max),
+            priority: |_| Priority::Control,
+            patience,
+            patience_when_contended: patience,
+        };
+        let reader = shard.host.reader(&socket, limits);
+        Ok(Session { socket, reader, id: 0, epoch: 0, asked: BTreeMap::new() })
+    }
+
+    /// Names only what has changed since the last request of the session.
+    fn request(&self, shard: &Shard<H>, session: &mut Session<H>) -> FetchRequest {
+        let (settings, now) = (&shard.settings, shard.host.now());
+        let mut before = std::mem::take(&mut session.asked);
+        if session.id == 0 {
+            before.clear();
+        }
+        let (mut topics, mut wait_max) =
+            (Vec::<FetchTopic>::new(), settings.replica_fetch_wait_max);
+        for (&id, followed) in self.followed.borrow().iter() {
+            let resting = followed.back_off.get().map_or(Duration::ZERO, |(_, until)| until - now);
+            let Some(fetch) = followed.partition.next_fetch(settings).filter(|_| resting.is_zero())
+            else {
+                wait_max = wait_max.min(resting.max(*BACK_OFF.start()));
+                continue;
+            };
+            if before.remove(&id).as_ref() != Some(&fetch) {
+                if topics.last().is_none_or(|topic| topic.topic_id != id.topic_id) {
+                    topics.push(FetchTopic { topic_id: id.topic_id, ..FetchTopic::default() });
+                }
+                topics
+                    .last_mut()
+                    .into_iter()
+                    .for_each(|topic| topic.partitions.push(fetch.clone()));
+            }
+            session.asked.insert(id, fetch);
+        }
+        let forget = |id: PartitionId| ForgottenTopic {
+            topic_id: id.topic_id,
+            partitions: vec![id.index],
+            ..ForgottenTopic::default()
+        };
+        let clamp = |number: u128| number.min(i32::MAX as u128) as i32;
+        FetchRequest {
+            cluster_id: shard.view().image.cluster_id().cloned(),
+            replica_state: ReplicaState {
+                replica_id: settings.node_id,
+                replica_epoch: shard.broker_epoch.get(),
+            },
+            max_wait_ms: clamp(wait_max.as_millis()),
+            min_bytes: clamp(settings.replica_fetch_bytes_min as u128),
+            max_bytes: clamp(settings.replica_fetch_response_bytes_max as u128),
+            session_id: session.id,
+            session_epoch: session.epoch,
+            topics,
+            forgotten_topics_data: before.into_keys().map(forget).collect(),
+            ..FetchRequest::default()
+        }
+    }
+
+    async fn replicate(
+        &self,
+        shard: &Shard<H>,
+        session: &Session<H>,
+        response: FetchResponse,
+        origin: &Origin,
+    ) {
+        if session.asked.is_empty() {
+            // The leader answers a fetch of nothing at once.
+            return shard.host.sleep(*BACK_OFF.start()).await;
+        }
+        let answers = response.responses.into_iter().flat_map(|topic| {
+            let topic_id = topic.topic_id;
+            topic
+                .partitions
+                .into_iter()
+                .map(move |data| (PartitionId { topic_id, index: data.partition_index }, data))
+        });
+        let replicate = async |(id, data)| {
+            let followed = self.followed.borrow().get(&id).cloned();
+            let Some((followed, asked)) = followed.zip(session.asked.get(&id)) else { return };
+            let failure = followed.partition.replicate(asked, data, origin).await.err();
+            followed.back_off.set(failure.map(|error| {
+                let waited = followed.back_off.get().map(|(waited, _)| waited);
+                if error == ErrorCode::CORRUPT_MESSAGE && waited.is_none() {
+                    let (leader, offset) = (self.leader, asked.fetch_offset);
+                    tracing::warn!(
+                        "broker {leader} sent a bad batch for {id:?} after offset {offset}"
+                    );
+                }
+                let wait =
+                    waited.map_or(*BACK_OFF.start(), |waited| (waited * 2).min(*BACK_OFF.end()));
+                (wait, shard.host.now() + wait)
+            }));
+        };
+        join_all(answers.map(replicate)).await;
+    }
+}

@@ -1,0 +1,133 @@
+//! All that crosses between a broker's threads.
+//!
+//! A full mailbox makes the sender wait, which for a request stops its connection's reading.
+//! Replies go through the one-shot slot in each message, so they never wait for room.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use futures_channel::oneshot;
+use protocol::BrokerEpoch;
+use protocol::records::Batch;
+use shards::mailbox::{self, Receiver, Sender};
+
+use super::control::Fatal;
+use super::partition::{Acks, Answer, Produced, Query, Read, ReadItem, Reading};
+use super::reconcile::{Change, Outcome};
+use super::scatter::{self, Refusable};
+use super::view::{ShardId, Target, View};
+use crate::controller::{AdminRequest, AdminResponse, Proposal};
+use crate::metadata::PartitionId;
+use crate::quorum::QuorumDescription;
+
+const MAILBOX_MESSAGES: usize = 1024;
+
+/// One shard's part of a request, and the slot for an answer to each item, in the same order.
+pub(super) struct Part<I, O> {
+    pub(super) items: Vec<(PartitionId, I)>,
+    pub(super) reply: oneshot::Sender<Vec<O>>,
+}
+
+/// To a shard. `F` is an open file.
+pub(super) enum Message<F> {
+    /// The batches are slices of one buffer of this capacity, which the sender's budget pays for
+    /// until the reply.
+    Produce(Acks, usize, Part<Batch, Produced>),
+    /// At most one for each connection.
+    Read(Reading, Part<ReadItem, Read<F>>),
+    /// At most one for each connection, and one of the control thread.
+    Query(Part<Query, Answer>),
+    /// From the control thread, which sends the next only after the reply. So are the rest.
+    Reconcile(Part<Change, Outcome>),
+    Publish(Arc<View>, BrokerEpoch, oneshot::Sender<()>),
+    /// Shows that the shard is not stuck.
+    Ping(oneshot::Sender<()>),
+    /// Ends every role and syncs every log. The reply says whether all that worked.
+    Close(oneshot::Sender<bool>),
+    Exit,
+}
+
+/// To the control thread.
+pub(super) enum ControlMessage {
+    /// At most one of these three for each connection.
+    Admin(AdminRequest, oneshot::Sender<AdminResponse>),
+    ProducerIds(oneshot::Sender<Range<i64>>),
+    DescribeQuorum(oneshot::Sender<QuorumDescription>),
+    /// At most one for each partition and partition epoch.
+    Propose(Proposal),
+    /// The process cannot go on.
+    Fail(Fatal),
+    Stop,
+}
+
+/// The sending ends of all of a broker's mailboxes.
+pub(crate) struct Mailboxes<F> {
+    pub(super) shards: Vec<Sender<Message<F>>>,
+    pub(super) control: Sender<ControlMessage>,
+}
+
+/// The receiving ends: the control thread's, and each shard's in order.
+pub(crate) struct Receivers<F> {
+    pub(crate) control: ControlInbox,
+    pub(crate) shards: Vec<ShardInbox<F>>,
+}
+
+pub(crate) struct ControlInbox(pub(super) Receiver<ControlMessage>);
+
+pub(crate) struct ShardInbox<F>(pub(super) ShardId, pub(super) Receiver<Message<F>>);
+
+impl<F> Mailboxes<F> {
+    pub(crate) fn new(shard_count: usize) -> (Arc<Self>, Receivers<F>) {
+        let (control, control_inbox) = mailbox::new(MAILBOX_MESSAGES);
+        let new_shard = |index| {
+            let (sender, receiver) = mailbox::new(MAILBOX_MESSAGES);
+            (sender, ShardInbox(ShardId(index), receiver))
+        };
+        let (shards, inboxes) = (0..shard_count).map(new_shard).unzip();
+        (
+            Arc::new(Self { shards, control }),
+            Receivers { control: ControlInbox(control_inbox), shards: inboxes },
+        )
+    }
+
+    /// Asks the broker to stop cleanly.
+    pub(crate) async fn stop(&self) {
+        self.control.send(ControlMessage::Stop).await;
+    }
+
+    /// Sends every shard a message and gathers the replies. A shard that has exited gives none.
+    pub(super) async fn ask_all<T>(
+        &self,
+        message: impl Fn(oneshot::Sender<T>) -> Message<F>,
+    ) -> Vec<Option<T>> {
+        let ask = async |shard: &Sender<Message<F>>| {
+            let (reply, answer) = oneshot::channel();
+            shard.send(message(reply)).await;
+            answer.await.ok()
+        };
+        futures_util::future::join_all(self.shards.iter().map(ask)).await
+    }
+
+    /// Sends each owner its part, and joins the answers in the order of the items.
+    pub(super) async fn ask_owners<I, O: Refusable>(
+        &self,
+        items: impl IntoIterator<Item = (Target, I)>,
+        message: fn(Part<I, O>) -> Message<F>,
+    ) -> Vec<O> {
+        let (parts, joined) = scatter::split(items.into_iter().map(Ok));
+        for (owner, part) in parts {
+            self.shards[owner.0].send(message(part)).await;
+        }
+        joined.answers().await
+    }
+
+    /// Asks the control thread. None means that it has no answer, or has stopped.
+    pub(super) async fn ask_control<T>(
+        &self,
+        message: impl FnOnce(oneshot::Sender<T>) -> ControlMessage,
+    ) -> Option<T> {
+        let (reply, answer) = oneshot::channel();
+        self.control.send(message(reply)).await;
+        answer.await.ok()
+    }
+}

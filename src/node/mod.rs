@@ -1,0 +1,22 @@
+//! What runs on a broker's threads: shards that own partitions, and the control thread that tells
+//! them which. This is where the rules of `replica` and `controller` meet the disk and the network.
+
+mod control;
+mod fetch;
+mod fetcher;
+mod message;
+mod partition;
+mod reconcile;
+mod scatter;
+mod shard;
+mod view;
+
+pub(crate) use control::{Control, Directories, Fatal, Mount, Ports, identify};
+pub(crate) use fetch::{FetchPlan, Fetching};
+pub(crate) use message::{ControlInbox, Mailboxes, ShardInbox};
+pub(crate) use partition::{
+    Acks, LeaderHint, Position, Produced, Query, Question, Read, ReadItem, Reader, Seek,
+};
+pub(crate) use scatter::Joined;
+pub(crate) use shard::Shard;
+pub(crate) use view::{Target, TopicRoutes, View};

@@ -1,0 +1,106 @@
+//! A follower's side of replication: what to ask its leader for, and what to make of the answer.
+
+use std::rc::Rc;
+
+use bytes::{Buf, Bytes};
+use protocol::messages::fetch::{FetchPartition, PartitionData};
+use protocol::records::Batch;
+use protocol::{ErrorCode, LeaderEpoch, Offset, Records};
+
+use super::Partition;
+use crate::config::Settings;
+use crate::host::Host;
+use crate::log::{Appended, Origin};
+
+impl<H: Host> Partition<H> {
+    /// The next fetch, unless this replica does not follow or its last one is still being written.
+    pub(in crate::node) fn next_fetch(&self, settings: &Settings) -> Option<FetchPartition> {
+        let replica = self.replica.borrow();
+        let is_ready = replica.is_follower()
+            && replica.next_offset() == replica.end_offset()
+            && !self.work.borrow().is_truncating();
+        is_ready.then(|| FetchPartition {
+            partition: self.id.index,
+            current_leader_epoch: replica.state().leader_epoch,
+            fetch_offset: replica.end_offset(),
+            last_fetched_epoch: self.log.last_epoch(),
+            log_start_offset: self.log.start_offset(),
+            partition_max_bytes: settings.replica_fetch_bytes_max.min(i32::MAX as usize) as i32,
+            // Hearing of each move costs a round trip, which only serving consumers is worth.
+            high_watermark: if settings.rack_aware_fetch {
+                replica.high_watermark()
+            } else {
+                Offset(i64::MAX)
+            },
+            ..FetchPartition::default()
+        })
+    }
+
+    /// Acts on the leader's answer to `asked`, and waits until that is written. An error means
+    /// that asking again at once would not help.
+    pub(in crate::node) async fn replicate(
+        self: &Rc<Self>,
+        asked: &FetchPartition,
+        answer: PartitionData,
+        origin: &Origin,
+    ) -> Result<(), ErrorCode> {
+        let is_current = |offset: Option<Offset>| {
+            let replica = self.replica.borrow();
+            replica.is_follower()
+                && replica.state().leader_epoch == asked.current_leader_epoch
+                && offset.is_none_or(|offset| offset == replica.next_offset())
+        };
+        if !is_current(Some(asked.fetch_offset)) {
+            return Ok(());
+        }
+        let fork = answer.diverging_epoch;
+        match answer.error_code {
+            // Behind the leader's start, or after an unclean election wholly beyond its end.
+            ErrorCode::OFFSET_OUT_OF_RANGE if answer.log_start_offset >= Offset::ZERO => {
+                self.truncate(answer.log_start_offset);
+            }
+            ErrorCode::NONE if fork.epoch != LeaderEpoch::NONE => {
+                let own_end = self.log.end_of_epoch(fork.epoch).1.unwrap_or(asked.fetch_offset);
+                self.truncate(fork.end_offset.clamp(Offset::ZERO, own_end));
+            }
+            ErrorCode::NONE => {
+                let appended = match answer.records {
+                    Some(Records::Bytes(records)) => self.append_fetched(records, origin),
+                    _ => Ok(()),
+                };
+                // What was appended is the leader's, and so was all before it.
+                if self.written().await && is_current(None) {
+                    self.replica.borrow_mut().follow_high_watermark(answer.high_watermark);
+                    let high_watermark = self.replica.borrow().high_watermark();
+                    self.advance_start(answer.log_start_offset.min(high_watermark));
+                    self.settle();
+                }
+                return appended;
+            }
+            error => return Err(error),
+        }
+        self.written().await;
+        Ok(())
+    }
+
+    fn append_fetched(
+        self: &Rc<Self>,
+        mut records: Bytes,
+        origin: &Origin,
+    ) -> Result<(), ErrorCode> {
+        let mut last_epoch = self.log.last_epoch();
+        let mut is_first = true;
+        while let Some(batch) = Batch::parse(records.clone()) {
+            if !batch.crc_is_valid()
+                || !self.replica.borrow_mut().replicate(&batch.header, last_epoch)
+            {
+                return Err(ErrorCode::CORRUPT_MESSAGE);
+            }
+            (last_epoch, is_first) = (batch.header.leader_epoch, false);
+            records.advance(batch.header.size_bytes());
+            self.append(Appended::new(batch, || origin.clone()));
+        }
+        // A batch may be cut off at the end, but never stands so alone.
+        if is_first && !records.is_empty() { Err(ErrorCode::CORRUPT_MESSAGE) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,214 @@
+//! A partition on its shard: its rules, its log, and whoever waits on either.
+//!
+//! Anything that changes the replica ends by calling [`Partition::settle`], which tells the
+//! waiters. An idle partition has no task and no timer.
+
+mod follow;
+mod produce;
+mod query;
+mod read;
+mod watch;
+mod writer;
+
+use std::cell::{Cell, RefCell};
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use event_listener::Event;
+use produce::Produces;
+pub(super) use produce::produce;
+pub(crate) use produce::{Acks, Produced};
+use protocol::{BrokerId, LeaderEpoch};
+pub(crate) use query::{Answer, Position, Query, Question, Seek};
+pub(crate) use read::{Read, ReadItem, Reader};
+pub(super) use read::{Reading, read};
+use shards::mailbox::Sender;
+pub(super) use watch::Watch;
+use watch::Watchers;
+use writer::Work;
+
+use super::message::ControlMessage;
+use super::shard::Shard;
+use crate::config::{Settings, TopicConfig};
+use crate::controller::{Change, Proposal};
+use crate::host::{Host, Urgency};
+use crate::log::Log;
+use crate::metadata::{self, PartitionId};
+use crate::replica::Replica;
+use crate::stored::DiskError;
+
+/// How closely timeouts are kept while anything waits for other brokers.
+const TICK: Duration = Duration::from_millis(100);
+
+pub(super) struct Partition<H: Host> {
+    host: H,
+    control: Sender<ControlMessage>,
+    pub(super) id: PartitionId,
+    log: Log<H>,
+    replica: RefCell<Replica>,
+    config: RefCell<Arc<TopicConfig>>,
+    work: RefCell<Work>,
+    produces: RefCell<Produces>,
+    watchers: RefCell<Watchers>,
+    is_ticking: Cell<bool>,
+    has_logged_read_error: Cell<bool>,
+    /// For the rare waiters that have no queue of their own.
+    progress: Event,
+}
+
+/// Who leads, for a client that has asked the wrong broker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct LeaderHint {
+    pub(crate) id: BrokerId,
+    pub(crate) epoch: LeaderEpoch,
+}
+
+impl<H: Host> Partition<H> {
+    pub(super) fn new(
+        shard: &Shard<H>,
+        id: PartitionId,
+        log: Log<H>,
+        mut replica: Replica,
+        config: Arc<TopicConfig>,
+    ) -> Rc<Self> {
+        replica.recovered(log.start_offset(), log.end_offset());
+        Rc::new(Self {
+            host: shard.host.clone(),
+            control: shard.mailboxes.control.clone(),
+            id,
+            log,
+            watchers: RefCell::new(Watchers::new(replica.high_watermark())),
+            replica: RefCell::new(replica),
+            config: RefCell::new(config),
+            work: RefCell::default(),
+            produces: RefCell::default(),
+            is_ticking: Cell::new(false),
+            has_logged_read_error: Cell::new(false),
+            progress: Event::new(),
+        })
+    }
+
+    pub(super) fn leader(&self) -> BrokerId {
+        self.replica.borrow().state().leader
+    }
+
+    /// Takes in newer state. Returns whether the role has ended, so that [`Self::take_role`] is due.
+    pub(super) fn update(
+        self: &Rc<Self>,
+        state: metadata::Partition,
+        config: Arc<TopicConfig>,
+    ) -> bool {
+        self.config.replace(config);
+        let role_ended = self.replica.borrow_mut().update(state, self.host.now());
+        if role_ended {
+            self.end_role();
+        }
+        self.sync_in_time();
+        self.settle();
+        role_ended
+    }
+
+    pub(super) async fn take_role(self: &Rc<Self>) {
+        if self.written().await {
+            self.replica.borrow_mut().take_role(self.host.now());
+            self.settle();
+        }
+    }
+
+    /// Refuses everything from now on.
+    pub(super) fn retire(self: &Rc<Self>) {
+        self.replica.borrow_mut().retire();
+        self.end_role();
+        self.settle();
+    }
+
+    /// Leaves a retired partition's log so that the next start reads none of it.
+    pub(super) async fn close(&self) -> Result<(), DiskError> {
+        self.quiesce().await;
+        if self.work.borrow().has_failed
+            || self.log.checkpointed() != (self.log.start_offset(), self.log.end_offset())
+        {
+            let point = self.log.capture(self.replica.borrow().derived());
+            self.log.checkpoint(point, Urgency::Foreground).await?;
+        }
+        Ok(())
+    }
+
+    /// Stops using a retired partition's directory, and returns it.
+    pub(super) async fn abandon(&self) -> PathBuf {
+        self.quiesce().await;
+        self.log.close().await;
+        self.log.path().to_owned()
+    }
+
+    pub(super) fn drop_laggards(self: &Rc<Self>, settings: &Settings) {
+        let change =
+            self.replica.borrow_mut().drop_laggards(settings.replica_lag_max, self.host.now());
+        self.propose(change);
+        self.settle();
+    }
+
+    fn end_role(&self) {
+        self.fail_produces();
+        self.watchers.borrow_mut().wake_all();
+    }
+
+    /// Does what the replica's present state calls for.
+    fn settle(self: &Rc<Self>) {
+        let (high_watermark, hand_off) = {
+            let mut replica = self.replica.borrow_mut();
+            (replica.high_watermark(), replica.conclude_hand_off(|| self.host.now()))
+        };
+        self.propose(hand_off);
+        self.watchers.borrow_mut().committed(high_watermark);
+        self.settle_produces();
+        self.progress.notify_relaxed(usize::MAX);
+        if self.waits_for_others() && !self.is_ticking.replace(true) {
+            self.host.spawn(Rc::clone(self).tick());
+        }
+    }
+
+    fn waits_for_others(&self) -> bool {
+        self.produces.borrow().wait_for_others() || self.replica.borrow().is_handing_off()
+    }
+
+    async fn tick(self: Rc<Self>) {
+        while self.waits_for_others() {
+            self.host.sleep(TICK).await;
+            let now = self.host.now();
+            self.replica.borrow_mut().advance_high_watermark(now);
+            self.settle();
+            self.expire_produces(now);
+        }
+        self.is_ticking.set(false);
+    }
+
+    async fn until(&self, condition: impl Fn() -> bool) {
+        while !condition() {
+            self.progress.listen().await;
+        }
+    }
+
+    fn hint(&self) -> Option<LeaderHint> {
+        let replica = self.replica.borrow();
+        let state = replica.state();
+        (state.leader != BrokerId::NONE)
+            .then_some(LeaderHint { id: state.leader, epoch: state.leader_epoch })
+    }
+
+    fn propose(&self, change: Option<Change>) {
+        if let Some(change) = change {
+            let replica = self.replica.borrow();
+            let &metadata::Partition { leader_epoch, partition_epoch, .. } = replica.state();
+            let proposal = Proposal { partition: self.id, leader_epoch, partition_epoch, change };
+            self.tell_control(ControlMessage::Propose(proposal));
+        }
+    }
+
+    fn tell_control(&self, message: ControlMessage) {
+        let control = self.control.clone();
+        self.host.spawn(async move { control.send(message).await });
+    }
+}

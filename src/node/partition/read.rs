@@ -1,0 +1,258 @@
+//! One shard's part of a fetch, by a consumer or by a follower.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use protocol::{BrokerEpoch, BrokerId, ErrorCode, LeaderEpoch, Offset, Str};
+
+use super::{LeaderHint, Partition, Watch};
+use crate::host::Host;
+use crate::log::{Allowance, EpochEnd, Fetched, Span};
+use crate::metadata::{BrokerStatus, Image};
+use crate::node::message::Part;
+use crate::node::scatter::Refusable;
+use crate::node::shard::Shard;
+use crate::replica::FollowerFetch;
+
+#[derive(Clone, Debug)]
+pub(crate) enum Reader {
+    /// With a rack, even an empty one, it may read from a follower.
+    Consumer {
+        rack: Option<Str>,
+    },
+    Follower {
+        id: BrokerId,
+        epoch: BrokerEpoch,
+    },
+}
+
+/// What holds for all the partitions of one round of a fetch.
+#[derive(Clone)]
+pub(in crate::node) struct Reading {
+    pub(in crate::node) reader: Reader,
+    pub(in crate::node) bytes_max: usize,
+    /// Whether the reply may keep buffers of the tail alive, and how many files.
+    pub(in crate::node) may_hold: bool,
+    pub(in crate::node) files_max: usize,
+    /// Is told of bytes that come after the read.
+    pub(in crate::node) watch: Option<Arc<Watch>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ReadItem {
+    pub(crate) leader_epoch: LeaderEpoch,
+    pub(crate) offset: Offset,
+    pub(crate) bytes_max: usize,
+    /// The epoch of the reader's last batch, if it wants to hear of a fork.
+    pub(crate) last_epoch: LeaderEpoch,
+    /// What a follower knows. The high watermark is `i64::MAX` if it is content to lag.
+    pub(crate) start_offset: Offset,
+    pub(crate) high_watermark: Offset,
+}
+
+pub(crate) struct Read<F> {
+    pub(crate) error: ErrorCode,
+    pub(crate) leader: Option<LeaderHint>,
+    pub(crate) high_watermark: Offset,
+    pub(crate) start_offset: Offset,
+    pub(crate) diverging: Option<EpochEnd>,
+    pub(crate) preferred_replica: Option<BrokerId>,
+    pub(crate) fetched: Fetched<F>,
+    /// Whether the reader should hear this without waiting for more bytes.
+    pub(crate) is_urgent: bool,
+    /// What this adds to the buffers that the reply keeps alive.
+    pub(in crate::node) held_bytes: usize,
+}
+
+impl<F> Refusable for Read<F> {
+    fn refused(error: ErrorCode) -> Self {
+        Self {
+            error,
+            leader: None,
+            high_watermark: Offset::NONE,
+            start_offset: Offset::NONE,
+            diverging: None,
+            preferred_replica: None,
+            fetched: Fetched::default(),
+            is_urgent: true,
+            held_bytes: 0,
+        }
+    }
+}
+
+pub(in crate::node) async fn read<H: Host>(
+    shard: Rc<Shard<H>>,
+    reading: Reading,
+    Part { items, reply }: Part<ReadItem, Read<H::File>>,
+) {
+    let view = shard.view();
+    let mut allowance = Allowance::new(&shard.storage, reading.may_hold, reading.files_max);
+    let mut reads = Vec::with_capacity(items.len());
+    let mut bytes = 0;
+    for (id, item) in items {
+        let partition = match shard.partition(id) {
+            Ok(partition) => partition,
+            Err(error) => {
+                reads.push(Read::refused(error));
+                continue;
+            }
+        };
+        let (mut read, below) = partition.begin_read(&shard, &view.image, &reading, &item);
+        if let Some(below) = below {
+            let span = Span {
+                from: item.offset,
+                below,
+                committed: read.high_watermark,
+                bytes_max: item.bytes_max.min(reading.bytes_max.saturating_sub(bytes)),
+                at_least_one: bytes == 0,
+            };
+            let held_before = allowance.held_bytes;
+            match partition.read_span(span, &mut allowance).await {
+                Ok(fetched) => read.fetched = fetched,
+                Err(error) => read = Read::refused(error),
+            }
+            read.held_bytes = allowance.held_bytes - held_before;
+            bytes += read.fetched.len;
+        }
+        reads.push(read);
+    }
+    _ = reply.send(reads);
+}
+
+impl<H: Host> Partition<H> {
+    /// All of a read but its records, and the offset that they may reach if there are to be any.
+    fn begin_read(
+        self: &Rc<Self>,
+        shard: &Shard<H>,
+        image: &Image,
+        reading: &Reading,
+        item: &ReadItem,
+    ) -> (Read<H::File>, Option<Offset>) {
+        let mut read = Read::refused(ErrorCode::NONE);
+        let below =
+            self.check_read(shard, image, reading, item, &mut read).unwrap_or_else(|error| {
+                read.error = error;
+                None
+            });
+        match (read.error, &reading.reader) {
+            // A follower that is out of range needs to know where the range is.
+            (ErrorCode::NONE, _) | (ErrorCode::OFFSET_OUT_OF_RANGE, Reader::Follower { .. }) => {
+                read.high_watermark = self.replica.borrow().high_watermark();
+                read.start_offset = self.log.start_offset();
+            }
+            (ErrorCode::NOT_LEADER_OR_FOLLOWER | ErrorCode::FENCED_LEADER_EPOCH, _) => {
+                read.leader = self.hint()
+            }
+            _ => {}
+        }
+        if below.is_some() {
+            let is_follower = matches!(reading.reader, Reader::Follower { .. });
+            read.is_urgent = is_follower
+                && (item.high_watermark < read.high_watermark
+                    || item.start_offset < read.start_offset);
+            match (&reading.watch, &mut *self.watchers.borrow_mut()) {
+                (Some(watch), watchers) if is_follower => {
+                    watchers.add_follower(watch, item.high_watermark.0 != i64::MAX);
+                }
+                (Some(watch), watchers) => watchers.add_consumer(watch),
+                (None, _) => {}
+            }
+        }
+        (read, below)
+    }
+
+    fn check_read(
+        self: &Rc<Self>,
+        shard: &Shard<H>,
+        image: &Image,
+        reading: &Reading,
+        item: &ReadItem,
+        read: &mut Read<H::File>,
+    ) -> Result<Option<Offset>, ErrorCode> {
+        let replica = self.replica.borrow();
+        replica.check_epoch(item.leader_epoch)?;
+        let may_ask_follower = matches!(reading.reader, Reader::Consumer { rack: Some(_) });
+        if !(replica.is_leader() || replica.is_follower() && may_ask_follower) {
+            return Err(ErrorCode::NOT_LEADER_OR_FOLLOWER);
+        }
+        if item.offset < self.log.start_offset() {
+            return Err(ErrorCode::OFFSET_OUT_OF_RANGE);
+        }
+        if item.last_epoch != LeaderEpoch::NONE && replica.is_leader() {
+            let end = replica.end_of_epoch(item.last_epoch, self.log.end_of_epoch(item.last_epoch));
+            let end = end.ok_or(ErrorCode::OFFSET_OUT_OF_RANGE)?;
+            if end.epoch < item.last_epoch || end.end_offset < item.offset {
+                read.diverging = Some(end);
+                return Ok(None);
+            }
+        }
+        if item.offset > replica.end_offset() {
+            return Err(ErrorCode::OFFSET_OUT_OF_RANGE);
+        }
+        match &reading.reader {
+            Reader::Consumer { rack } => {
+                let rack = rack
+                    .as_ref()
+                    .filter(|rack| shard.settings.rack_aware_fetch && !rack.is_empty());
+                read.preferred_replica =
+                    rack.and_then(|rack| self.replica_in_rack(image, rack, item.offset));
+                Ok(read.preferred_replica.is_none().then_some(replica.high_watermark()))
+            }
+            &Reader::Follower { id, epoch } => {
+                drop(replica);
+                self.count_progress(image, id, epoch, item).map(Some)
+            }
+        }
+    }
+
+    /// Returns the end of what the follower may have.
+    fn count_progress(
+        self: &Rc<Self>,
+        image: &Image,
+        id: BrokerId,
+        epoch: BrokerEpoch,
+        item: &ReadItem,
+    ) -> Result<Offset, ErrorCode> {
+        let broker = image.broker(id);
+        // Only a follower that names its epochs can be told from a stale one.
+        if item.leader_epoch == LeaderEpoch::NONE
+            || broker.is_some_and(|broker| broker.epoch > epoch)
+        {
+            return Err(ErrorCode::NOT_LEADER_OR_FOLLOWER);
+        }
+        let is_eligible =
+            broker.is_some_and(|b| b.epoch == epoch && b.status == BrokerStatus::Active);
+        let (start_offset, end_offset) = (item.start_offset, item.offset);
+        let fetch = FollowerFetch { id, epoch, start_offset, end_offset, is_eligible };
+        let change = self.replica.borrow_mut().follower_fetched(fetch, self.host.now())?;
+        self.propose(change);
+        self.settle();
+        Ok(self.replica.borrow().end_offset())
+    }
+
+    /// The in-sync follower in that rack that has the most, unless the leader is there itself.
+    fn replica_in_rack(&self, image: &Image, rack: &Str, offset: Offset) -> Option<BrokerId> {
+        let is_there =
+            |id| image.broker(id).is_some_and(|broker| broker.rack.as_ref() == Some(rack));
+        let replica = self.replica.borrow();
+        let serves = |fetch: &&FollowerFetch| {
+            is_there(fetch.id) && (fetch.start_offset..=fetch.end_offset).contains(&offset)
+        };
+        let best =
+            replica.in_sync_fetches().flatten().filter(serves).max_by_key(|fetch| fetch.end_offset);
+        best.map(|fetch| fetch.id).filter(|_| !is_there(replica.state().leader))
+    }
+
+    async fn read_span(
+        &self,
+        span: Span,
+        allowance: &mut Allowance,
+    ) -> Result<Fetched<H::File>, ErrorCode> {
+        match self.log.read_memory(span, allowance) {
+            Some(fetched) => Ok(fetched),
+            None => Box::pin(self.log.read_files(span, allowance))
+                .await
+                .map_err(|e| self.unreadable(&e)),
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! The one task that changes a partition's files. It runs only while there is work, and each
+//! write takes all that has queued behind the last.
+
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use protocol::Offset;
+
+use super::Partition;
+use crate::config::Settings;
+use crate::host::{Host, Urgency};
+use crate::log::{Appended, RecoveryPoint};
+use crate::node::Fatal;
+use crate::node::message::ControlMessage;
+use crate::stored::DiskError;
+
+#[derive(Default)]
+pub(super) struct Work {
+    /// Bounded by the budgets of the frames that they came in.
+    batches: Vec<Appended>,
+    /// Never together with batches: a follower waits for one response to be written.
+    truncation: Option<Offset>,
+    wants_checkpoint: bool,
+    is_writing: bool,
+    is_checkpointing: bool,
+    has_sync_timer: bool,
+    /// Nothing more is started.
+    is_closed: bool,
+    pub(super) has_failed: bool,
+}
+
+impl Work {
+    pub(super) fn is_truncating(&self) -> bool {
+        self.truncation.is_some()
+    }
+
+    fn is_due(&self) -> bool {
+        !self.has_failed
+            && (!self.batches.is_empty() || self.truncation.is_some() || self.may_checkpoint())
+    }
+
+    fn may_checkpoint(&self) -> bool {
+        self.wants_checkpoint && !self.is_checkpointing && !self.is_closed
+    }
+}
+
+impl<H: Host> Partition<H> {
+    pub(super) fn append(self: &Rc<Self>, batch: Appended) {
+        self.queue(|work| work.batches.push(batch));
+    }
+
+    pub(super) fn truncate(self: &Rc<Self>, offset: Offset) {
+        self.queue(|work| work.truncation = Some(offset));
+    }
+
+    /// Hides the records before `offset` now, and deletes them soon.
+    pub(super) fn advance_start(self: &Rc<Self>, offset: Offset) {
+        if offset > self.log.start_offset() && !self.work.borrow().is_truncating() {
+            self.log.advance_start(offset);
+            self.queue(|work| work.wants_checkpoint = true);
+            self.watchers.borrow_mut().wake_followers();
+        }
+    }
+
+    pub(in crate::node) fn apply_retention(self: &Rc<Self>, settings: &Settings) {
+        let mut replica = self.replica.borrow_mut();
+        if replica.is_leader() || replica.is_follower() {
+            replica
+                .expire_producers(self.host.wall_ms().saturating_sub(settings.producer_expiry_ms));
+            self.advance_start(
+                self.log.retained_from(&self.config.borrow(), replica.high_watermark()),
+            );
+        }
+    }
+
+    /// Saves the next recovery from reading what has been synced since the last checkpoint.
+    pub(in crate::node) fn record_syncs(self: &Rc<Self>) {
+        if self.log.synced_offset() > self.log.checkpointed().1 {
+            self.queue(|work| work.wants_checkpoint = true);
+        }
+    }
+
+    /// Waits until all that was queued is written. False if it never will be.
+    pub(in crate::node) async fn written(&self) -> bool {
+        self.until(|| !self.work.borrow().is_writing).await;
+        !self.work.borrow().has_failed
+    }
+
+    /// Waits until the writer and its checkpoints have ended for good.
+    pub(super) async fn quiesce(&self) {
+        self.work.borrow_mut().is_closed = true;
+        self.until(|| {
+            matches!(*self.work.borrow(), Work { is_writing: false, is_checkpointing: false, .. })
+        })
+        .await;
+    }
+
+    fn queue(self: &Rc<Self>, add: impl FnOnce(&mut Work)) {
+        let mut work = self.work.borrow_mut();
+        add(&mut work);
+        if work.is_due() && !std::mem::replace(&mut work.is_writing, true) {
+            self.host.spawn(Rc::clone(self).write());
+        }
+    }
+
+    async fn write(self: Rc<Self>) {
+        while self.work.borrow().is_due() {
+            if let Err(error) = self.write_once().await {
+                self.fail(error);
+            }
+            self.settle();
+        }
+        self.work.borrow_mut().is_writing = false;
+        self.progress.notify_relaxed(usize::MAX);
+    }
+
+    async fn write_once(self: &Rc<Self>) -> Result<(), DiskError> {
+        let truncation = self.work.borrow().truncation;
+        if let Some(offset) = truncation {
+            return Box::pin(self.cut(offset)).await;
+        }
+        let (batches, derived) = {
+            let mut work = self.work.borrow_mut();
+            // With the queue taken, the replica describes exactly the log as this write leaves it.
+            let derived = work.may_checkpoint().then(|| self.replica.borrow().derived());
+            work.wants_checkpoint &= derived.is_none();
+            (std::mem::take(&mut work.batches), derived)
+        };
+        if !batches.is_empty() {
+            self.write_batches(&batches).await?;
+        }
+        if let Some(derived) = derived {
+            if self.log.is_spent() {
+                Box::pin(self.log.roll()).await?;
+                self.log.advance_start(self.log.start_offset());
+            }
+            self.work.borrow_mut().is_checkpointing = true;
+            self.host.spawn(Rc::clone(self).checkpoint(self.log.capture(derived)));
+        }
+        Ok(())
+    }
+
+    async fn write_batches(self: &Rc<Self>, batches: &[Appended]) -> Result<(), DiskError> {
+        let config = Arc::clone(&self.config.borrow());
+        let rolled = self.log.append(batches, &config).await?;
+        self.work.borrow_mut().wants_checkpoint |= rolled;
+        let end_offset = self.log.end_offset();
+        let unsynced = (end_offset - self.log.synced_offset()) as u64;
+        if config.flush_messages.is_some_and(|count| unsynced >= count)
+            || config.flush_ms == Some(0)
+        {
+            Box::pin(self.log.sync(Urgency::Foreground)).await?;
+        }
+        self.sync_in_time();
+        self.replica.borrow_mut().survived(end_offset, self.host.now());
+        let bytes = batches.iter().map(|appended| appended.batch.header.size_bytes()).sum();
+        self.watchers.borrow_mut().appended(end_offset, bytes);
+        Ok(())
+    }
+
+    async fn cut(&self, offset: Offset) -> Result<(), DiskError> {
+        let old_end = self.log.end_offset();
+        let rewind = |end_offset| {
+            let mut replica = self.replica.borrow_mut();
+            replica.truncated(end_offset);
+            self.watchers.borrow_mut().truncated(replica.high_watermark());
+            replica.derived()
+        };
+        self.log.truncate(offset, rewind).await?;
+        self.work.borrow_mut().truncation = None;
+        let (path, end_offset) = (self.log.path(), self.log.end_offset());
+        tracing::info!(
+            "moved the end of {path:?} from offset {old_end} to {end_offset} to follow its leader"
+        );
+        Ok(())
+    }
+
+    async fn checkpoint(self: Rc<Self>, point: RecoveryPoint) {
+        if let Err(error) = self.log.checkpoint(point, Urgency::Background).await {
+            self.fail(error);
+        }
+        self.queue(|work| work.is_checkpointing = false);
+        self.progress.notify_relaxed(usize::MAX);
+    }
+
+    /// Keeps `flush.ms`.
+    pub(super) fn sync_in_time(self: &Rc<Self>) {
+        let Some(flush_ms) = self.config.borrow().flush_ms else { return };
+        if self.log.synced_offset() == self.log.end_offset()
+            || std::mem::replace(&mut self.work.borrow_mut().has_sync_timer, true)
+        {
+            return;
+        }
+        let (host, partition) = (self.host.clone(), Rc::downgrade(self));
+        self.host.spawn(async move {
+            host.sleep(Duration::from_millis(flush_ms)).await;
+            let Some(partition) = partition.upgrade() else { return };
+            partition.work.borrow_mut().has_sync_timer = false;
+            if let Err(error) = partition.log.sync(Urgency::Foreground).await
+                && !partition.work.borrow().is_closed
+            {
+                partition.fail(error);
+            }
+        });
+    }
+
+    /// After a failed write or sync, what the kernel holds can no longer be trusted.
+    fn fail(self: &Rc<Self>, error: DiskError) {
+        if !std::mem::replace(&mut self.work.borrow_mut().has_failed, true) {
+            self.tell_control(ControlMessage::Fail(Fatal::Write(error)));
+            self.retire();
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! Making a shard's partitions what the control thread says: opened, in their roles, or removed.
+
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use protocol::ErrorCode;
+
+use super::partition::Partition;
+use super::scatter::Refusable;
+use super::shard::Shard;
+use crate::config::TopicConfig;
+use crate::host::{Host, Urgency};
+use crate::log::{self, Log};
+use crate::metadata::{self, PartitionId};
+use crate::replica::Replica;
+use crate::stored::DiskError;
+
+pub(super) enum Change {
+    Load(Load),
+    /// Take in this state, first creating the log at `path` if none is open.
+    Assign {
+        path: PathBuf,
+        config: Arc<TopicConfig>,
+        state: metadata::Partition,
+    },
+    /// Delete the log.
+    Remove,
+}
+
+/// Recover the log in an existing directory, and give it no role yet.
+pub(super) struct Load {
+    pub(super) path: PathBuf,
+    pub(super) config: Arc<TopicConfig>,
+    /// Brings to light a failure of the kernel to write back what the last process left.
+    pub(super) sync: bool,
+    /// Whether another replica is known to be whole, so that a damaged log can be copied afresh.
+    pub(super) is_replaceable: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Outcome {
+    Open,
+    Absent,
+    /// The log cannot be used. The shard has said why.
+    Offline,
+}
+
+impl Refusable for Outcome {
+    fn refused(_: ErrorCode) -> Self {
+        Self::Offline
+    }
+}
+
+impl<H: Host> Shard<H> {
+    pub(super) async fn reconcile(self: &Rc<Self>, id: PartitionId, change: Change) -> Outcome {
+        // Boxed, since a message may hold thousands of changes and most of them wait for a permit.
+        let outcome = match change {
+            Change::Load(load) => {
+                let _permit = self.log_changes.acquire().await;
+                Box::pin(self.load(id, load)).await
+            }
+            Change::Assign { path, config, state } => self.assign(id, path, config, state).await,
+            Change::Remove => {
+                let _permit = self.log_changes.acquire().await;
+                Ok(Box::pin(self.remove(id)).await)
+            }
+        };
+        outcome.unwrap_or_else(|error| {
+            tracing::error!("a partition is offline: {error}");
+            Outcome::Offline
+        })
+    }
+
+    /// Returns whether every log is now wholly on the disk.
+    pub(super) async fn close(&self) -> bool {
+        let partitions = self.partitions.take();
+        partitions.values().for_each(|partition| partition.retire());
+        let close = async |partition: Rc<Partition<H>>| {
+            let _permit = self.log_changes.acquire().await;
+            let closed = Box::pin(partition.close()).await;
+            closed.inspect_err(|error| tracing::error!("{error}")).is_ok()
+        };
+        join_all(partitions.into_values().map(close)).await.into_iter().all(|closed| closed)
+    }
+
+    async fn load(&self, id: PartitionId, load: Load) -> Result<Outcome, DiskError> {
+        let Load { path, config, sync, is_replaceable } = load;
+        let mut replica = Replica::new(self.settings.node_id);
+        let log = match Log::open(&self.storage, path.clone(), id.topic_id, &config, &mut replica)
+            .await
+        {
+            Ok(Some(log)) => log,
+            Ok(None) => return Ok(Outcome::Absent),
+            Err(damage @ DiskError::Damaged { .. }) if is_replaceable => {
+                let aside = log::set_aside(&self.host, &path, "stray").await?;
+                tracing::error!(
+                    "{damage}; moved it to {aside:?}, and will copy it from another replica"
+                );
+                return Ok(Outcome::Absent);
+            }
+            Err(error) => return Err(error),
+        };
+        if sync {
+            log.sync(Urgency::Foreground).await?;
+        }
+        self.adopt(id, log, replica, config);
+        Ok(Outcome::Open)
+    }
+
+    async fn assign(
+        self: &Rc<Self>,
+        id: PartitionId,
+        path: PathBuf,
+        config: Arc<TopicConfig>,
+        state: metadata::Partition,
+    ) -> Result<Outcome, DiskError> {
+        let partition = match self.partition(id) {
+            Ok(partition) => partition,
+            Err(_) => {
+                let _permit = self.log_changes.acquire().await;
+                let log = Box::pin(Log::create(&self.storage, path, id.topic_id)).await?;
+                self.adopt(id, log, Replica::new(self.settings.node_id), Arc::clone(&config))
+            }
+        };
+        let old_leader = partition.leader();
+        if partition.update(state, config) {
+            self.unfollow(old_leader, id);
+            partition.take_role().await;
+            self.follow(&partition);
+        }
+        Ok(Outcome::Open)
+    }
+
+    async fn remove(&self, id: PartitionId) -> Outcome {
+        let partition = self.partitions.borrow_mut().remove(&id);
+        if let Some(partition) = partition {
+            self.unfollow(partition.leader(), id);
+            partition.retire();
+            discard(&self.host, partition.abandon().await).await;
+        }
+        Outcome::Absent
+    }
+
+    fn adopt(
+        &self,
+        id: PartitionId,
+        log: Log<H>,
+        replica: Replica,
+        config: Arc<TopicConfig>,
+    ) -> Rc<Partition<H>> {
+        let partition = Partition::new(self, id, log, replica, config);
+        self.partitions.borrow_mut().insert(id, Rc::clone(&partition));
+        partition
+    }
+}
+
+/// Frees a deleted partition's name now, and its space soon.
+pub(super) async fn discard<H: Host>(host: &H, path: PathBuf) {
+    match log::set_aside(host, &path, "delete").await {
+        Ok(aside) => remove_in_background(host, aside),
+        Err(error) => tracing::error!("{error}"),
+    }
+}
+
+pub(super) fn remove_in_background<H: Host>(host: &H, path: PathBuf) {
+    host.clone().spawn({
+        let host = host.clone();
+        async move {
+            if let Err(error) = log::remove_directory(&host, &path).await {
+                tracing::error!("{error}");
+            }
+        }
+    });
+}

@@ -1,0 +1,82 @@
+//! Splitting a request by the shards that own its partitions, and joining their answers in order.
+
+use futures_channel::oneshot;
+use protocol::ErrorCode;
+use smallvec::SmallVec;
+
+use super::message::Part;
+use super::view::{ShardId, Target};
+use crate::metadata::PartitionId;
+
+/// An answer about one partition, which may be nothing but an error.
+pub(crate) trait Refusable {
+    fn refused(error: ErrorCode) -> Self;
+}
+
+/// The answers to a request that has been sent to its owners.
+pub(crate) struct Joined<O> {
+    /// For each item, the part that answers it, or the answer that it had from the start.
+    /// Empty if one part answers them all.
+    places: Vec<Result<usize, O>>,
+    parts: SmallVec<[oneshot::Receiver<Vec<O>>; 2]>,
+    count: usize,
+}
+
+pub(super) type Parts<I, O> = SmallVec<[(ShardId, Part<I, O>); 2]>;
+
+/// Makes one part for each owner, whatever the number of partitions.
+pub(super) fn split<I, O>(
+    items: impl IntoIterator<Item = Result<(Target, I), O>>,
+) -> (Parts<I, O>, Joined<O>) {
+    let mut parts = Parts::new();
+    let mut joined = Joined { places: Vec::new(), parts: SmallVec::new(), count: 0 };
+    for item in items {
+        let place = item.map(|(target, item)| {
+            let place =
+                parts.iter().position(|(shard, _)| *shard == target.shard).unwrap_or_else(|| {
+                    let (reply, answers) = oneshot::channel();
+                    parts.push((target.shard, Part { items: Vec::with_capacity(1), reply }));
+                    joined.parts.push(answers);
+                    parts.len() - 1
+                });
+            parts[place].1.items.push((target.partition, item));
+            place
+        });
+        if !(matches!(place, Ok(0)) && joined.places.is_empty()) {
+            joined.places.resize_with(joined.count, || Ok(0));
+            joined.places.push(place);
+        }
+        joined.count += 1;
+    }
+    (parts, joined)
+}
+
+impl<O: Refusable> Joined<O> {
+    /// One answer for each item, in the order of the items.
+    pub(crate) async fn answers(self) -> Vec<O> {
+        // A shard drops a message only when the broker is stopping.
+        let unanswered = || O::refused(ErrorCode::NOT_LEADER_OR_FOLLOWER);
+        let mut parts = SmallVec::<[_; 2]>::new();
+        for part in self.parts {
+            let mut answers = part.await.unwrap_or_default();
+            if self.places.is_empty() {
+                answers.resize_with(self.count, unanswered);
+                return answers;
+            }
+            parts.push(answers.into_iter());
+        }
+        let answer = |place: Result<usize, O>| match place {
+            Ok(part) => parts[part].next().unwrap_or_else(unanswered),
+            Err(answer) => answer,
+        };
+        self.places.into_iter().map(answer).collect()
+    }
+}
+
+impl<I, O> Part<I, O> {
+    /// Answers all the items at once, each by a future of its own.
+    pub(super) async fn answer_each(self, answer: impl AsyncFn(PartitionId, I) -> O) {
+        let answers = self.items.into_iter().map(|(id, item)| answer(id, item));
+        _ = self.reply.send(futures_util::future::join_all(answers).await);
+    }
+}

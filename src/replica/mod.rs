@@ -1,0 +1,264 @@
+//! One partition's rules on one broker: its role, its offsets, and what it accepts. No I/O.
+//!
+//! Three offsets chase each other. `next_offset` moves when a batch is accepted, `end_offset` when
+//! its write would survive, and the high watermark when every in-sync replica has it.
+
+mod leader;
+mod producers;
+
+use std::time::{Duration, Instant};
+
+use bytes::{BufMut, Bytes};
+pub(crate) use leader::FollowerFetch;
+use leader::Leadership;
+use producers::Producers;
+use protocol::records::BatchHeader;
+use protocol::{BrokerId, DecodeError, ErrorCode, LeaderEpoch, Offset};
+
+use crate::log::Replay;
+use crate::metadata::Partition;
+
+/// How long produces wait for a change of leader to finish, before they are refused.
+const HOLD_MAX: Duration = Duration::from_secs(2);
+
+const DERIVED_VERSION: u8 = 0;
+
+pub(crate) struct Replica {
+    id: BrokerId,
+    /// As the controller last had it.
+    state: Partition,
+    role: Role,
+    next_offset: Offset,
+    end_offset: Offset,
+    high_watermark: Offset,
+    producers: Producers,
+    /// When the hand-off or the change of role that is under way began.
+    changing_since: Option<Instant>,
+}
+
+enum Role {
+    /// Waits for the writes of the last role to end, or for metadata, or for the process to stop.
+    Between,
+    Leader(Leadership),
+    /// Of `state.leader`, if there is one.
+    Follower,
+}
+
+/// What to do with a produce.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Gate {
+    Open,
+    /// Keep it until leadership has settled, which spares the client a retry and its back-off.
+    Hold,
+    Closed,
+}
+
+/// Where a produced batch is in the log.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Accepted {
+    /// At the offset now in its header. It is yet to be written.
+    New,
+    /// Where its first try went.
+    Duplicate { base_offset: Offset, next_offset: Offset, timestamp_ms: i64 },
+}
+
+impl Replica {
+    /// A replica to be recovered through [`Replay`] and [`Self::recovered`].
+    pub(crate) fn new(id: BrokerId) -> Self {
+        let (leader, leader_epoch) = (BrokerId::NONE, LeaderEpoch::NONE);
+        Self {
+            id,
+            state: Partition { leader, leader_epoch, partition_epoch: -1, ..Partition::default() },
+            role: Role::Between,
+            next_offset: Offset::ZERO,
+            end_offset: Offset::ZERO,
+            high_watermark: Offset::ZERO,
+            producers: Producers::default(),
+            changing_since: None,
+        }
+    }
+
+    pub(crate) fn recovered(&mut self, start_offset: Offset, end_offset: Offset) {
+        (self.next_offset, self.end_offset) = (end_offset, end_offset);
+        self.high_watermark = self.high_watermark.clamp(start_offset, end_offset);
+    }
+
+    pub(crate) fn state(&self) -> &Partition {
+        &self.state
+    }
+
+    pub(crate) fn next_offset(&self) -> Offset {
+        self.next_offset
+    }
+
+    pub(crate) fn end_offset(&self) -> Offset {
+        self.end_offset
+    }
+
+    pub(crate) fn high_watermark(&self) -> Offset {
+        self.high_watermark
+    }
+
+    pub(crate) fn is_leader(&self) -> bool {
+        matches!(self.role, Role::Leader(_))
+    }
+
+    pub(crate) fn is_follower(&self) -> bool {
+        matches!(self.role, Role::Follower)
+    }
+
+    /// Takes in newer state. Returns whether the role has ended, so that [`Self::take_role`] is due.
+    pub(crate) fn update(&mut self, state: Partition, now: Instant) -> bool {
+        if state.partition_epoch <= self.state.partition_epoch {
+            return false;
+        }
+        let old = std::mem::replace(&mut self.state, state);
+        if self.state.leader_epoch != old.leader_epoch {
+            self.role = Role::Between;
+            self.changing_since = Some(now);
+            return true;
+        }
+        if self.state.successor != old.successor {
+            self.changing_since = (self.state.successor != BrokerId::NONE).then_some(now);
+        }
+        if let Role::Leader(leadership) = &mut self.role {
+            leadership.update(self.id, &self.state, now);
+            self.advance_high_watermark(now);
+        }
+        false
+    }
+
+    /// Begins the role that the state gives this replica. No write may be in flight.
+    pub(crate) fn take_role(&mut self, now: Instant) {
+        assert_eq!(self.next_offset, self.end_offset, "the last role's writes have ended");
+        self.changing_since = (self.state.successor != BrokerId::NONE).then_some(now);
+        self.role = match self.state.leader == self.id {
+            true => Role::Leader(Leadership::new(self.id, &self.state, self.end_offset, now)),
+            false => Role::Follower,
+        };
+        self.advance_high_watermark(now);
+    }
+
+    /// Ends the role for good.
+    pub(crate) fn retire(&mut self) {
+        (self.role, self.changing_since) = (Role::Between, None);
+        self.state.partition_epoch = i32::MAX;
+    }
+
+    /// Checks the leader epoch that a request names, if it names one.
+    pub(crate) fn check_epoch(&self, epoch: LeaderEpoch) -> Result<(), ErrorCode> {
+        match epoch.cmp(&self.state.leader_epoch) {
+            _ if epoch == LeaderEpoch::NONE => Ok(()),
+            std::cmp::Ordering::Less => Err(ErrorCode::FENCED_LEADER_EPOCH),
+            std::cmp::Ordering::Greater => Err(ErrorCode::UNKNOWN_LEADER_EPOCH),
+            std::cmp::Ordering::Equal => Ok(()),
+        }
+    }
+
+    pub(crate) fn gate(&self, now: impl FnOnce() -> Instant) -> Gate {
+        let Some(since) = self.changing_since else {
+            return if self.is_leader() { Gate::Open } else { Gate::Closed };
+        };
+        match &self.role {
+            Role::Leader(leadership) if leadership.keeps_leading() => Gate::Open,
+            _ if ![self.state.leader, self.state.successor].contains(&self.id) => Gate::Closed,
+            _ if now() < since + HOLD_MAX => Gate::Hold,
+            // A hand-off that has been proposed may yet happen, and would lose what came after it.
+            Role::Leader(leadership) if !leadership.has_handed_off() => Gate::Open,
+            _ => Gate::Closed,
+        }
+    }
+
+    /// Checks a produced batch and gives it its offset and epoch, in one step. The gate is open.
+    pub(crate) fn accept(
+        &mut self,
+        header: &mut BatchHeader,
+        acks_all: bool,
+    ) -> Result<Accepted, ErrorCode> {
+        if acks_all && self.is_under_min_isr() {
+            return Err(ErrorCode::NOT_ENOUGH_REPLICAS);
+        }
+        let accepted = self.producers.check(header, self.next_offset == Offset::ZERO)?;
+        if accepted == Accepted::New {
+            (header.base_offset, header.leader_epoch) = (self.next_offset, self.state.leader_epoch);
+            self.replay(header);
+        }
+        Ok(accepted)
+    }
+
+    /// Takes in a batch from the leader, unless it does not continue this log or is of an epoch
+    /// that this replica has not heard of. `last_epoch` is that of the batch before it.
+    pub(crate) fn replicate(&mut self, header: &BatchHeader, last_epoch: LeaderEpoch) -> bool {
+        let continues = self.is_follower()
+            && header.base_offset == self.next_offset
+            && header.last_offset_delta >= 0
+            && (last_epoch..=self.state.leader_epoch).contains(&header.leader_epoch);
+        if continues {
+            self.replay(header);
+        }
+        continues
+    }
+
+    /// The log has been written up to `end_offset`, and synced if the topic asks for that.
+    pub(crate) fn survived(&mut self, end_offset: Offset, now: Instant) {
+        self.end_offset = end_offset;
+        self.advance_high_watermark(now);
+    }
+
+    /// A follower's high watermark is its leader's, as far as its own log reaches.
+    pub(crate) fn follow_high_watermark(&mut self, leaders: Offset) {
+        self.commit(leaders.min(self.end_offset));
+    }
+
+    /// The log now ends at `end_offset`. If it was emptied to start there, that is committed.
+    pub(crate) fn truncated(&mut self, end_offset: Offset) {
+        let jumped_ahead = end_offset > self.end_offset;
+        (self.next_offset, self.end_offset) = (end_offset, end_offset);
+        self.high_watermark =
+            if jumped_ahead { end_offset } else { self.high_watermark.min(end_offset) };
+        self.producers.truncate(end_offset);
+    }
+
+    pub(crate) fn expire_producers(&mut self, before_ms: i64) {
+        self.producers.expire(before_ms);
+    }
+
+    /// What a checkpoint at `next_offset` must hold.
+    pub(crate) fn derived(&self) -> Bytes {
+        let mut bytes = vec![DERIVED_VERSION];
+        bytes.put_i64(self.high_watermark.0);
+        bytes.put(protocol::encode(&self.producers, DERIVED_VERSION.into()));
+        bytes.into()
+    }
+
+    fn is_under_min_isr(&self) -> bool {
+        (self.state.isr.len() as i32) < self.state.min_isr
+    }
+
+    fn commit(&mut self, offset: Offset) {
+        if offset > self.high_watermark {
+            self.high_watermark = offset;
+            self.producers.commit(offset);
+        }
+    }
+}
+
+impl Replay for Replica {
+    fn restore(&mut self, derived: Bytes) -> Result<(), DecodeError> {
+        let (&[version], rest) = derived.split_first_chunk().ok_or(DecodeError::Truncated)?;
+        if version != DERIVED_VERSION {
+            return Err(DecodeError::UnknownVariant {
+                of: "replica state",
+                variant: version.into(),
+            });
+        }
+        (self.high_watermark, self.producers) =
+            protocol::decode(derived.slice_ref(rest), version.into())?;
+        Ok(())
+    }
+
+    fn replay(&mut self, header: &BatchHeader) {
+        self.producers.append(header);
+        self.next_offset = header.next_offset();
+    }
+}
