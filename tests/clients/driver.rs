@@ -34,7 +34,7 @@ impl Driver {
     pub fn codecs(self) -> &'static [Compression] {
         match self {
             Self::KafkaJs => &[Compression::None, Compression::Gzip],
-            // librdkafka before 2.11.1 uses lz4 only with a broker that has consumer groups.
+            // librdkafka uses lz4 only with a broker that serves FindCoordinator.
             Self::Kcat => {
                 &[Compression::None, Compression::Gzip, Compression::Snappy, Compression::Zstd]
             }
