@@ -35,7 +35,7 @@ impl Driver {
         match self {
             Self::KafkaJs => &[Compression::None, Compression::Gzip],
             // librdkafka uses lz4 only with a broker that serves FindCoordinator.
-            Self::Kcat => {
+            Self::Kcat | Self::ConfluentKafka => {
                 &[Compression::None, Compression::Gzip, Compression::Snappy, Compression::Zstd]
             }
             _ => &Compression::ALL,
