@@ -11,7 +11,7 @@ const MAX_SECONDS: f64 = 86_400.0;
 /// Puts a Kafka-protocol cluster under load, and reports what it achieved and what that cost.
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The workloads to run, in order [default: all]
+    /// The workloads to run, in order [default: all that the cluster has enough brokers for]
     #[arg(value_name = "WORKLOAD", value_parser = workload_parser())]
     pub(crate) workloads: Vec<&'static Workload>,
 

@@ -20,6 +20,10 @@ impl Error {
         Self { activity: format!("workload {}", workload.name), failure }
     }
 
+    pub(crate) fn counting_brokers(failure: Failure) -> Self {
+        Self { activity: "counting the brokers".into(), failure }
+    }
+
     pub(crate) fn printing(cause: io::Error) -> Self {
         Self { activity: "printing the report".into(), failure: Failure::Host(cause) }
     }

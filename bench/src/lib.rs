@@ -21,6 +21,7 @@ pub use crate::error::Error;
 use crate::error::Failure;
 use crate::report::{Figures, Report};
 use crate::round::Round;
+use crate::topic::Admin;
 use crate::workload::{WORKLOADS, Workload};
 
 /// How long a broker may keep the run waiting, for anything.
@@ -29,7 +30,11 @@ const PATIENCE: Duration = Duration::from_secs(30);
 /// Runs the workloads, with progress on stderr, and prints the report to stdout.
 pub fn run(mut args: Args) -> Result<(), Error> {
     if args.workloads.is_empty() {
-        args.workloads.extend(&WORKLOADS);
+        let brokers = Admin::connect(&args.bootstrap_server)
+            .and_then(|mut admin| admin.count_brokers())
+            .map_err(Error::counting_brokers)?;
+        let fits = |workload: &&Workload| workload.replication_factor as usize <= brokers.max(1);
+        args.workloads.extend(WORKLOADS.iter().filter(fits));
     }
     args.broker_pids.sort_unstable();
     args.broker_pids.dedup();

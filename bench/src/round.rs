@@ -44,6 +44,9 @@ impl Round<'_> {
     fn measure(&self, topic: &Topic, length: Duration) -> Result<Measurement, Failure> {
         let generator_pid = [std::process::id()];
         let mut load = Load::connect(self.workload, topic)?;
+        if self.workload.replication_factor > 1 {
+            load.await_followers()?;
+        }
         let brokers_before = CpuSample::take(self.broker_pids)?;
         let generator_before = CpuSample::take(&generator_pid)?;
         let elapsed = load.run(length, self.progress)?;
@@ -53,7 +56,7 @@ impl Round<'_> {
         let tally = load.into_tally();
         tally.check_against("its log ends at", topic.end_offsets()?)?;
         Ok(Measurement {
-            records: tally.acknowledged.iter().sum::<i64>() as u64,
+            records: tally.measured_records,
             elapsed,
             latency_us: tally.latency_us,
             broker_cpu: (!self.broker_pids.is_empty()).then_some(broker_cpu),

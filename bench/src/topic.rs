@@ -51,6 +51,10 @@ impl Admin {
         }
     }
 
+    pub(crate) fn count_brokers(&mut self) -> Result<usize, Failure> {
+        Ok(self.0.call(&MetadataRequest::default())?.brokers.len())
+    }
+
     pub(crate) fn create(&mut self, name: &str, workload: &Workload) -> Result<(), Failure> {
         let config = |&(name, value): &(&str, &str)| CreatableTopicConfig {
             name: name.into(),

@@ -17,8 +17,9 @@ pub(crate) struct Workload {
     /// Dealt out among the partitions' leaders, each of which gets at least one.
     pub(crate) producer_connections: usize,
     pub(crate) requests_in_flight: usize,
-    /// A request is one batch for one partition.
-    pub(crate) records_per_request: usize,
+    /// A request holds a batch for each; fewer if its broker leads fewer.
+    pub(crate) partitions_per_request: usize,
+    pub(crate) records_per_batch: usize,
     pub(crate) value_bytes: usize,
     /// `None` is flat out.
     pub(crate) target_records_per_second: Option<u32>,
@@ -29,7 +30,7 @@ pub(crate) struct Workload {
     pub(crate) fetch_partition_max_bytes: usize,
 }
 
-pub(crate) static WORKLOADS: [Workload; 2] = [SMALL, BULK];
+pub(crate) static WORKLOADS: [Workload; 3] = [SMALL, BULK, REPLICATED];
 
 const SMALL: Workload = Workload {
     name: "small",
@@ -39,7 +40,8 @@ const SMALL: Workload = Workload {
     topic_configs: &[],
     producer_connections: 64,
     requests_in_flight: 5,
-    records_per_request: 1,
+    partitions_per_request: 1,
+    records_per_batch: 1,
     value_bytes: 100,
     target_records_per_second: None,
     readers: 0,
@@ -55,10 +57,28 @@ const BULK: Workload = Workload {
     // So that a long run does not fill the disk.
     topic_configs: &[("segment.bytes", "67108864"), ("retention.bytes", "67108864")],
     producer_connections: 4,
-    records_per_request: 128,
+    records_per_batch: 128,
     value_bytes: KIB,
     target_records_per_second: Some(200_000),
     readers: 1,
+    ..SMALL
+};
+
+const REPLICATED: Workload = Workload {
+    name: "replicated",
+    stands_for: "three copies of each record, on three brokers or more",
+    partitions: 24,
+    replication_factor: 3,
+    topic_configs: &[
+        ("min.insync.replicas", "2"),
+        // One or two segments for each of 72 replicas: under 5 GB in all, however long the run.
+        ("segment.bytes", "33554432"),
+        ("retention.bytes", "33554432"),
+    ],
+    producer_connections: 24,
+    partitions_per_request: 4,
+    records_per_batch: 4,
+    value_bytes: KIB,
     ..SMALL
 };
 

@@ -54,9 +54,13 @@ impl<'a> Load<'a> {
         let connections = workload.producer_connections.max(leaders.len());
         let mut producers = Vec::new();
         for (index, leader) in leaders.iter().cycle().take(connections).enumerate() {
-            // Spreads the connections' first partitions evenly over their leader's.
-            let first = index * leader.partitions.len() / connections;
-            producers.push(Producer::new(link(&leader.address)?, workload, leader, first)?);
+            producers.push(Producer::new(
+                link(&leader.address)?,
+                workload,
+                leader,
+                index,
+                connections,
+            )?);
         }
         let mut readers = Vec::new();
         for leader in leaders.iter().cycle().take(workload.readers * leaders.len()) {
@@ -73,6 +77,15 @@ impl<'a> Load<'a> {
         })
     }
 
+    /// Has a few unmeasured requests acknowledged. Followers can take a second to begin fetching
+    /// a new topic, and that would be much of a round.
+    pub(crate) fn await_followers(&mut self) -> Result<(), Failure> {
+        self.send_due()?;
+        self.await_acknowledgements()?;
+        self.tally.restart_measuring();
+        Ok(())
+    }
+
     /// Produces for `length`, and waits until all of it is acknowledged and has been read.
     /// Returns the time until the last acknowledgement, or `length` if that is more.
     pub(crate) fn run(
@@ -83,9 +96,7 @@ impl<'a> Load<'a> {
         self.readers.iter_mut().try_for_each(Reader::fetch)?;
         let start = Instant::now();
         self.produce(start, length, progress)?;
-        while self.producers.iter().any(Producer::is_waiting) {
-            self.turn(PROGRESS_INTERVAL, false)?;
-        }
+        self.await_acknowledgements()?;
         let elapsed = start.elapsed();
         self.let_readers_catch_up()?;
         Ok(elapsed)
@@ -132,6 +143,13 @@ impl<'a> Load<'a> {
         self.producers
             .iter_mut()
             .try_for_each(|producer| producer.send_due(&mut self.requests, now))
+    }
+
+    fn await_acknowledgements(&mut self) -> Result<(), Failure> {
+        while self.producers.iter().any(Producer::is_waiting) {
+            self.turn(PROGRESS_INTERVAL, false)?;
+        }
+        Ok(())
     }
 
     /// Serves the sockets that are ready, and returns whether the metronome ticked.

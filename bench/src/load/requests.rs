@@ -16,7 +16,8 @@ use crate::workload::Workload;
 const MAX_AGE: Duration = Duration::from_secs(1);
 const ACKS_ALL: i16 = -1;
 
-/// A request for each partition. Its correlation id is the partition, so nothing in it varies.
+/// A request for each group of partitions. Its correlation id is the group's first partition, so
+/// nothing in it varies.
 pub(super) struct ProduceRequests<'a> {
     workload: &'a Workload,
     topic: &'a Topic,
@@ -24,12 +25,13 @@ pub(super) struct ProduceRequests<'a> {
     values: Vec<u8>,
     batch: Bytes,
     expires: Instant,
+    /// By the group's first partition.
     frames: Vec<Option<Bytes>>,
 }
 
 impl<'a> ProduceRequests<'a> {
     pub(super) fn new(workload: &'a Workload, topic: &'a Topic) -> Self {
-        let mut values = vec![0; workload.records_per_request * workload.value_bytes];
+        let mut values = vec![0; workload.records_per_batch * workload.value_bytes];
         fastrand::fill(&mut values);
         let frames = vec![None; workload.partitions];
         let mut requests =
@@ -38,17 +40,20 @@ impl<'a> ProduceRequests<'a> {
         requests
     }
 
-    /// `version` is the one agreed with the partition's leader.
-    pub(super) fn frame(&mut self, partition: usize, version: i16, now: Instant) -> Bytes {
+    /// Groups are not empty and do not overlap. `version` is the one agreed with their leader.
+    pub(super) fn frame(&mut self, group: &[usize], version: i16, now: Instant) -> Bytes {
         if now >= self.expires {
             self.renew(now);
         }
         let build = || {
-            let records = Some(Records::Bytes(self.batch.clone()));
+            let data = |&partition: &usize| PartitionProduceData {
+                index: index_of(partition),
+                records: Some(Records::Bytes(self.batch.clone())),
+            };
             let topic = TopicProduceData {
                 name: self.topic.name.clone(),
                 topic_id: self.topic.id,
-                partition_data: vec![PartitionProduceData { index: index_of(partition), records }],
+                partition_data: group.iter().map(data).collect(),
             };
             let request = ProduceRequest {
                 transactional_id: None,
@@ -56,9 +61,9 @@ impl<'a> ProduceRequests<'a> {
                 timeout_ms: PATIENCE.as_millis() as i32,
                 topic_data: vec![topic],
             };
-            encode(version, index_of(partition).0, &request)
+            encode(version, index_of(group[0]).0, &request)
         };
-        self.frames[partition].get_or_insert_with(build).clone()
+        self.frames[group[0]].get_or_insert_with(build).clone()
     }
 
     fn renew(&mut self, now: Instant) {
@@ -85,17 +90,17 @@ mod tests {
         let topic = Topic { name: "t".into(), id: TopicId::ZERO, leaders: Vec::new() };
         let now = Instant::now();
         let mut requests = ProduceRequests::new(Workload::named("bulk").unwrap(), &topic);
-        let frame = requests.frame(3, 12, now);
+        let frame = requests.frame(&[3, 7], 12, now);
 
         let request: ProduceRequest = protocol::decode_request(&frame.slice(4..)).unwrap();
-        let data = &request.topic_data[0].partition_data[0];
-        assert_eq!((request.acks, data.index.0), (-1, 3));
+        let [first, data] = &request.topic_data[0].partition_data[..] else { panic!("not two") };
+        assert_eq!((request.acks, first.index.0, data.index.0), (-1, 3, 7));
         let Some(Records::Bytes(batch)) = data.records.clone() else { panic!("no records") };
         let records = Batch::parse(batch).unwrap().to_records().unwrap();
         assert_eq!((records.len(), records[0].value.as_ref().unwrap().len()), (128, 1024));
         assert_ne!(records[0].value, records[1].value);
 
-        assert_eq!(requests.frame(3, 12, now).as_ptr(), frame.as_ptr());
-        assert_ne!(requests.frame(3, 12, Instant::now() + MAX_AGE).as_ptr(), frame.as_ptr());
+        assert_eq!(requests.frame(&[3, 7], 12, now).as_ptr(), frame.as_ptr());
+        assert_ne!(requests.frame(&[3, 7], 12, Instant::now() + MAX_AGE).as_ptr(), frame.as_ptr());
     }
 }

@@ -7,7 +7,8 @@ use crate::workload::Workload;
 /// The time between two requests of a whole workload; `None` if it runs flat out.
 pub(super) fn request_interval(workload: &Workload) -> Option<Duration> {
     let rate = workload.target_records_per_second?;
-    Some(Duration::from_secs(workload.records_per_request as u64) / rate)
+    let records = workload.partitions_per_request * workload.records_per_batch;
+    Some(Duration::from_secs(records as u64) / rate)
 }
 
 pub(super) enum Schedule {
