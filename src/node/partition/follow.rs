@@ -53,7 +53,7 @@ impl<H: Host> Partition<H> {
         if !is_current(Some(asked.fetch_offset)) {
             return Ok(());
         }
-        let fork = answer.diverging_epoch;
+        let fork = &answer.diverging_epoch;
         match answer.error_code {
             // Behind the leader's start, or after an unclean election wholly beyond its end.
             ErrorCode::OFFSET_OUT_OF_RANGE if answer.log_start_offset >= Offset::ZERO => {
@@ -64,6 +64,12 @@ impl<H: Host> Partition<H> {
                 self.truncate(fork.end_offset.clamp(Offset::ZERO, own_end));
             }
             ErrorCode::NONE => {
+                if let Some(base_offset) = self.batch_around_start(&answer) {
+                    self.truncate(base_offset);
+                    if !(self.written().await && is_current(Some(base_offset))) {
+                        return Ok(());
+                    }
+                }
                 let appended = match answer.records {
                     Some(Records::Bytes(records)) => self.append_fetched(records, origin),
                     _ => Ok(()),
@@ -81,6 +87,19 @@ impl<H: Host> Partition<H> {
         }
         self.written().await;
         Ok(())
+    }
+
+    /// The leader's log may start inside a batch. A log that was emptied to start there must begin
+    /// again where that batch does, and take it at once: the leader refuses a fetch from there.
+    fn batch_around_start(&self, answer: &PartitionData) -> Option<Offset> {
+        let Some(Records::Bytes(records)) = &answer.records else { return None };
+        let start = self.log.start_offset();
+        if start != self.log.end_offset() {
+            return None;
+        }
+        let batch = Batch::parse(records.clone())?;
+        let (first, last) = (batch.header.base_offset, batch.header.last_offset());
+        (Offset::ZERO <= first && first < start && start <= last).then_some(first)
     }
 
     fn append_fetched(
