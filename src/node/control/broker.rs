@@ -124,7 +124,7 @@ impl<H: Host, Q: Quorum> Broker<H, Q> {
             };
             or(asked_to_stop(), unfenced).await;
             tracing::info!("stopping");
-            self.leave().await;
+            or(self.leave(), self.link.until_quorum_is_gone()).await;
             // No change to the partitions may be under way when they close.
             self.until(|| !self.is_applying.get()).await;
             Ok(())

@@ -6,10 +6,12 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures_util::future::join_all;
 use protocol::{BrokerId, Str, Uuid};
 
 use super::Fatal;
 use super::calls::{Answer, Call, Reply};
+use super::liveness::refuses;
 use super::service::Service;
 use crate::config::Settings;
 use crate::host::{Host, timeout};
@@ -129,6 +131,20 @@ impl<H: Host, Q: Quorum> Link<H, Q> {
             }
             self.host.sleep(pause).await;
             pause = (pause * 2).min(*PAUSE.end());
+        }
+    }
+
+    /// Waits until so many voters refuse connections that no controller can be active.
+    pub(super) async fn until_quorum_is_gone(&self) {
+        let is_gone = async |(id, address): &(BrokerId, Address)| {
+            *id != self.settings.node_id && refuses(&self.host, &address.host, address.port).await
+        };
+        loop {
+            self.host.sleep(*PAUSE.end()).await;
+            let gone = join_all(self.voters.iter().map(is_gone)).await;
+            if gone.into_iter().filter(|&is_gone| is_gone).count() * 2 >= self.voters.len() {
+                return;
+            }
         }
     }
 

@@ -170,8 +170,12 @@ impl<H: Host, Q: Quorum> Service<H, Q> {
 
     async fn is_refused(&self, broker: &Broker) -> bool {
         let Some(endpoint) = broker.inter_broker_endpoint() else { return false };
-        let connected =
-            timeout(&self.host, PROBE_PATIENCE, self.host.connect(&endpoint.host, endpoint.port));
-        matches!(connected.await, Some(Err(error)) if error.kind() == io::ErrorKind::ConnectionRefused)
+        refuses(&self.host, &endpoint.host, endpoint.port).await
     }
+}
+
+/// Whether that machine answers, and says that nothing listens there.
+pub(super) async fn refuses(host: &impl Host, name: &str, port: u16) -> bool {
+    let connected = timeout(host, PROBE_PATIENCE, host.connect(name, port)).await;
+    matches!(connected, Some(Err(error)) if error.kind() == io::ErrorKind::ConnectionRefused)
 }
