@@ -1,5 +1,6 @@
 //! The commands.
 
+mod dev;
 mod mounts;
 mod sockets;
 mod start;
@@ -15,6 +16,8 @@ use clap::Parser;
 enum Command {
     /// Run a broker
     Start(start::Args),
+    /// Run a cluster on this machine, to try things on
+    Dev(dev::Args),
     /// Measure any broker that speaks Kafka's protocol
     Bench(bench::Args),
 }
@@ -26,6 +29,7 @@ type Failure = Box<dyn Error + Send + Sync>;
 pub fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Start(args) => start::run(args),
+        Command::Dev(args) => dev::run(args),
         Command::Bench(args) => bench::run(args).map_err(Into::into),
     };
     match outcome {

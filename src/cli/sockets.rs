@@ -13,7 +13,7 @@ use crate::metadata::Endpoint;
 use crate::server::Listeners;
 
 /// The kernel frees a killed process's rings, and the sockets in them, a moment after its exit.
-const PORT_PATIENCE: Duration = Duration::from_millis(500);
+pub(super) const PORT_PATIENCE: Duration = Duration::from_millis(500);
 
 /// Bound, so that a port in use is an error at once. Only the controller's is listening.
 pub(super) struct Sockets {
@@ -30,7 +30,9 @@ impl Sockets {
             receive_buffer_bytes: settings.socket_receive_buffer_bytes,
         };
         let explain = |config::Listener { name, host, port, .. }: &config::Listener, error| {
-            format!("cannot listen on {name}://{}:{port}: {error}", host.escape_debug())
+            let (open, close) = if host.contains(':') { ("[", "]") } else { ("", "") };
+            let host = host.escape_debug();
+            format!("cannot listen on {name}://{open}{host}{close}:{port}: {error}")
         };
         let mut sockets = Self { controller: None, clients: Vec::new(), endpoints: Vec::new() };
         for listener in &settings.listeners {
