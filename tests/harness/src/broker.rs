@@ -44,7 +44,7 @@ impl Broker {
         };
         broker.set("listeners", &format!("PLAINTEXT://{}:0", own_loopback()));
         broker.set("log.dirs", "data");
-        broker.set("shard.cores", &two_cores());
+        broker.set("shard.cores", &cores(2));
         for (name, value) in settings {
             broker.set(name, value);
         }
@@ -55,6 +55,16 @@ impl Broker {
     pub fn set(&mut self, name: &str, value: &str) -> &mut Self {
         self.settings.insert(name.into(), value.into());
         self
+    }
+
+    /// Removes a setting, from the next start on.
+    pub fn unset(&mut self, name: &str) -> &mut Self {
+        self.settings.remove(name);
+        self
+    }
+
+    pub(crate) fn setting(&self, name: &str) -> &str {
+        &self.settings[name]
     }
 
     /// Starts a broker that is not running, on the same address and data, and waits until it serves.
@@ -204,9 +214,9 @@ impl Broker {
     }
 }
 
-/// The first two CPUs that we may use, or the only one twice.
-fn two_cores() -> String {
+/// The first CPUs that we may use, over again if there are too few.
+pub(crate) fn cores(count: usize) -> String {
     let allowed = sched_getaffinity(None).expect("cannot read the CPU affinity");
     let cores = (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core));
-    cores.cycle().take(2).map(|core| core.to_string()).collect::<Vec<_>>().join(",")
+    cores.cycle().take(count).map(|core| core.to_string()).collect::<Vec<_>>().join(",")
 }

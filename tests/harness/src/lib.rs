@@ -5,6 +5,7 @@
 mod address;
 mod broker;
 mod client;
+mod cluster;
 mod command;
 mod kafka;
 mod process;
@@ -13,6 +14,7 @@ mod wait;
 pub use address::free_address;
 pub use broker::Broker;
 pub use client::Client;
+pub use cluster::{Cluster, Metadata, PartitionState};
 pub use command::{Finished, Run};
 pub use kafka::Kafka;
 pub use process::Process;

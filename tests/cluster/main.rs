@@ -1,0 +1,47 @@
+//! Clusters of real processes under faults. Only `quorum` depends on where the metadata is kept.
+
+mod admin;
+mod dev;
+mod disks;
+mod elections;
+mod failover;
+mod in_sync;
+mod load;
+mod log_start;
+mod membership;
+mod placement;
+mod quorum;
+mod records;
+mod topics;
+
+use harness::{Cluster, Metadata, Settings};
+
+const BINARY: &str = env!("CARGO_BIN_EXE_shardlog");
+
+/// Unless a test says otherwise, no timeout can take a broker out within the test's patience: what
+/// it sees must have been noticed in some other way.
+const NO_TIMEOUTS: Settings<'_> = &[
+    ("broker.session.timeout.ms", "3600000"),
+    ("replica.lag.time.max.ms", "3600000"),
+    ("auto.leader.rebalance.enable", "false"),
+    ("auto.create.topics.enable", "false"),
+];
+
+/// Three running brokers, one of which is the controller.
+fn start_cluster(settings: Settings<'_>) -> Cluster {
+    started(prepare(3, Metadata::OnBrokers, settings))
+}
+
+/// Three running brokers, whose metadata can change however many of them are down.
+fn start_cluster_with_controller(settings: Settings<'_>) -> Cluster {
+    started(prepare(3, Metadata::OnControllers(1), settings))
+}
+
+fn prepare(brokers: i32, metadata: Metadata, settings: Settings<'_>) -> Cluster {
+    Cluster::new(BINARY, brokers, metadata, &[NO_TIMEOUTS, settings].concat())
+}
+
+fn started(mut cluster: Cluster) -> Cluster {
+    cluster.start_all();
+    cluster
+}

@@ -1,0 +1,282 @@
+//! Several real processes that form one cluster.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use protocol::messages::describe_quorum::{
+    DescribeQuorumRequest, RequestPartitionData, RequestTopicData, ResponsePartitionData,
+};
+use protocol::messages::describe_topic_partitions::{
+    DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponsePartition, TopicRequest,
+};
+
+use crate::broker::cores;
+use crate::{Broker, Client, Settings, Signal, eventually_some, free_address};
+
+/// Nodes are named by their ids. Brokers have 1, 2 and 3 shards in turn.
+///
+/// Only [`Metadata`], `store_settings` and [`quorum`](Self::quorum) know where the metadata is kept.
+pub struct Cluster {
+    binary: PathBuf,
+    settings: Vec<(String, String)>,
+    voters: BTreeMap<i32, SocketAddr>,
+    nodes: BTreeMap<i32, Broker>,
+    /// Where the nodes that are brokers serve clients.
+    addresses: BTreeMap<i32, SocketAddr>,
+    /// Started, and neither ended nor frozen since.
+    awake: BTreeSet<i32>,
+}
+
+/// Who keeps a cluster's metadata.
+#[derive(Clone, Copy)]
+pub enum Metadata {
+    /// The first three brokers are also the voters.
+    OnBrokers,
+    /// So many nodes that are only voters, with ids from 101.
+    OnControllers(i32),
+}
+
+/// What a broker says of a partition. Lists other than `replicas` are sorted.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PartitionState {
+    pub leader: Option<i32>,
+    pub replicas: Vec<i32>,
+    pub isr: Vec<i32>,
+    pub eligible: Vec<i32>,
+}
+
+impl Cluster {
+    /// Prepares brokers with ids from 1, without starting them. `settings` apply to every node.
+    pub fn new(
+        binary: impl Into<PathBuf>,
+        brokers: i32,
+        metadata: Metadata,
+        settings: Settings<'_>,
+    ) -> Self {
+        let voter_ids = match metadata {
+            Metadata::OnBrokers => 1..=brokers.min(3),
+            Metadata::OnControllers(count) => 101..=100 + count,
+        };
+        let mut cluster = Self {
+            binary: binary.into(),
+            settings: settings.iter().map(|&(name, value)| (name.into(), value.into())).collect(),
+            voters: voter_ids.clone().map(|id| (id, free_address())).collect(),
+            nodes: BTreeMap::new(),
+            addresses: (1..=brokers).map(|id| (id, free_address())).collect(),
+            awake: BTreeSet::new(),
+        };
+        for id in BTreeSet::from_iter((1..=brokers).chain(voter_ids)) {
+            let node = cluster.prepare(id, cluster.addresses.get(&id), cluster.voters.get(&id));
+            cluster.nodes.insert(id, node);
+        }
+        cluster
+    }
+
+    /// Prepares one more broker, which is the caller's to run. It may claim any id.
+    pub fn outsider(&self, id: i32) -> Broker {
+        self.prepare(id, Some(&free_address()), None)
+    }
+
+    /// Starts every node that is not running, and waits until they serve.
+    #[track_caller]
+    pub fn start_all(&mut self) {
+        let stopped = self.nodes.iter_mut().filter_map(|(&id, n)| (!n.is_running()).then_some(id));
+        let stopped: Vec<_> = stopped.collect();
+        self.start(&stopped);
+    }
+
+    /// Starts these nodes together, and waits until they serve.
+    #[track_caller]
+    pub fn start(&mut self, ids: &[i32]) {
+        for &id in ids {
+            let node = self.node_mut(id);
+            node.spawn(&mut node.command());
+        }
+        for &id in ids {
+            match self.addresses.contains_key(&id) {
+                true => self.node_mut(id).wait_until_serving(),
+                false => _ = self.node_mut(id).wait_for_line("is running"),
+            }
+            self.awake.insert(id);
+        }
+    }
+
+    /// Sends them all SIGKILL, and waits for their exits.
+    #[track_caller]
+    pub fn kill(&mut self, ids: &[i32]) {
+        self.end(ids, Signal::KILL);
+    }
+
+    /// Sends them all SIGTERM, and requires clean exits.
+    #[track_caller]
+    pub fn stop(&mut self, ids: &[i32]) {
+        self.end(ids, Signal::TERM);
+    }
+
+    #[track_caller]
+    pub fn freeze(&mut self, id: i32) {
+        self.awake.remove(&id);
+        self.node_mut(id).signal(Signal::STOP);
+    }
+
+    #[track_caller]
+    pub fn thaw(&mut self, id: i32) {
+        self.node_mut(id).signal(Signal::CONT);
+        self.awake.insert(id);
+    }
+
+    /// Deletes all that a stopped node has stored.
+    pub fn wipe(&self, id: i32) {
+        for dir in self.node(id).log_dirs() {
+            fs::remove_dir_all(dir).expect("cannot delete a log directory");
+        }
+    }
+
+    pub fn node(&self, id: i32) -> &Broker {
+        &self.nodes[&id]
+    }
+
+    /// For settings of its own. Start and end it through the cluster.
+    pub fn node_mut(&mut self, id: i32) -> &mut Broker {
+        self.nodes.get_mut(&id).expect("no node has this id")
+    }
+
+    /// Gives a node one more listener, from its next start on.
+    pub fn add_listener(&mut self, id: i32, name: &str) -> SocketAddr {
+        let (node, address) = (self.node_mut(id), free_address());
+        node.set("listeners", &format!("{},{name}://{address}", node.setting("listeners")));
+        address
+    }
+
+    /// Of every broker, running or not.
+    pub fn addresses(&self) -> &BTreeMap<i32, SocketAddr> {
+        &self.addresses
+    }
+
+    pub fn bootstrap_servers(&self) -> String {
+        self.addresses.values().map(SocketAddr::to_string).collect::<Vec<_>>().join(",")
+    }
+
+    /// Connects to some broker that can answer.
+    #[track_caller]
+    pub fn connect(&self) -> Client {
+        Client::connect(self.awake_brokers().next().expect("no broker is running"))
+    }
+
+    /// The id of the active controller, once there is one.
+    #[track_caller]
+    pub fn controller(&self) -> i32 {
+        self.quorum().leader_id.0
+    }
+
+    /// The metadata quorum as its leader sees it, once it has one.
+    #[track_caller]
+    pub fn quorum(&self) -> ResponsePartitionData {
+        let topic = RequestTopicData {
+            topic_name: "__cluster_metadata".into(),
+            partitions: vec![RequestPartitionData::default()],
+        };
+        let request = DescribeQuorumRequest { topics: vec![topic] };
+        eventually_some("an active controller", || {
+            self.connect().call_latest(&request).topics.pop()?.partitions.pop()
+        })
+    }
+
+    /// A topic's partitions, once all the brokers that can answer agree on them.
+    #[track_caller]
+    pub fn partitions(&self, topic: &str) -> Vec<PartitionState> {
+        self.wait_for(topic, "agreement", |_| true)
+    }
+
+    /// Waits until all the brokers that can answer agree on a topic's partitions, and `condition`
+    /// holds for each of those.
+    #[track_caller]
+    pub fn wait_for(
+        &self,
+        topic: &str,
+        what: &str,
+        condition: impl Fn(&PartitionState) -> bool,
+    ) -> Vec<PartitionState> {
+        let mut last = Vec::new();
+        eventually_some(&format!("{what} in {topic}"), || {
+            let views: Vec<_> = self.awake_brokers().map(|at| describe(at, topic)).collect();
+            if views != last {
+                // Shown only if the test fails.
+                eprintln!("waiting for {what} in {topic}: {views:?}");
+                last.clone_from(&views);
+            }
+            let is_agreed = !views[0].is_empty() && views.iter().all(|view| *view == views[0]);
+            (is_agreed && views[0].iter().all(&condition)).then(|| views[0].clone())
+        })
+    }
+
+    /// Waits until every replica of a topic is in sync.
+    #[track_caller]
+    pub fn wait_until_in_sync(&self, topic: &str) -> Vec<PartitionState> {
+        self.wait_for(topic, "a full in-sync set", |state| state.isr.len() == state.replicas.len())
+    }
+
+    fn prepare(&self, id: i32, clients: Option<&SocketAddr>, voter: Option<&SocketAddr>) -> Broker {
+        let roles = [("broker", "PLAINTEXT", clients), ("controller", "CONTROLLER", voter)];
+        let (roles, listeners): (Vec<_>, Vec<_>) = roles
+            .into_iter()
+            .filter_map(|(role, name, address)| Some((role, format!("{name}://{}", address?))))
+            .unzip();
+        let mut node = Broker::new(&self.binary, &[]);
+        node.set("node.id", &id.to_string())
+            .set("listeners", &listeners.join(","))
+            .set("shard.cores", &cores((id - 1).rem_euclid(3) as usize + 1));
+        self.store_settings(&mut node, &roles);
+        for (name, value) in &self.settings {
+            node.set(name, value);
+        }
+        node
+    }
+
+    fn store_settings(&self, node: &mut Broker, roles: &[&str]) {
+        let voters: Vec<_> = self.voters.iter().map(|(id, at)| format!("{id}@{at}")).collect();
+        node.set("process.roles", &roles.join(","))
+            .set("controller.listener.names", "CONTROLLER")
+            .set("controller.quorum.voters", &voters.join(","));
+    }
+
+    #[track_caller]
+    fn end(&mut self, ids: &[i32], signal: Signal) {
+        for &id in ids {
+            self.awake.remove(&id);
+            self.node_mut(id).signal(signal);
+        }
+        for &id in ids {
+            let status = self.node_mut(id).wait();
+            assert!(status.success() || signal == Signal::KILL, "node {id} ended with {status}");
+        }
+    }
+
+    fn awake_brokers(&self) -> impl Iterator<Item = SocketAddr> {
+        self.awake.iter().filter_map(|id| self.addresses.get(id)).copied()
+    }
+}
+
+/// Empty if the broker does not know the topic.
+fn describe(broker: SocketAddr, topic: &str) -> Vec<PartitionState> {
+    let topics = vec![TopicRequest { name: topic.into() }];
+    let request = DescribeTopicPartitionsRequest { topics, ..Default::default() };
+    let response = Client::connect(broker).call_latest(&request);
+    response.topics[0].partitions.iter().map(PartitionState::from).collect()
+}
+
+impl From<&DescribeTopicPartitionsResponsePartition> for PartitionState {
+    fn from(partition: &DescribeTopicPartitionsResponsePartition) -> Self {
+        let sorted = |ids: &[protocol::BrokerId]| {
+            Vec::from_iter(ids.iter().map(|id| id.0).collect::<BTreeSet<_>>())
+        };
+        Self {
+            leader: Some(partition.leader_id.0).filter(|&id| id >= 0),
+            replicas: partition.replica_nodes.iter().map(|id| id.0).collect(),
+            isr: sorted(&partition.isr_nodes),
+            eligible: sorted(partition.eligible_leader_replicas.as_deref().unwrap_or_default()),
+        }
+    }
+}
