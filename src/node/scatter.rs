@@ -80,3 +80,67 @@ impl<I, O> Part<I, O> {
         _ = self.reply.send(futures_util::future::join_all(answers).await);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use futures_lite::future::block_on;
+    use protocol::PartitionIndex;
+
+    use super::*;
+
+    #[derive(Debug, PartialEq)]
+    struct Echo(Result<i32, ErrorCode>);
+
+    impl Refusable for Echo {
+        fn refused(error: ErrorCode) -> Self {
+            Self(Err(error))
+        }
+    }
+
+    const UNKNOWN: ErrorCode = ErrorCode::UNKNOWN_TOPIC_OR_PARTITION;
+
+    /// Each item is its own index, and goes to its shard or is refused from the start.
+    fn split_among(shards: &[Option<usize>]) -> (Parts<i32, Echo>, Joined<Echo>) {
+        split((0..).zip(shards).map(|(index, shard)| {
+            let partition = PartitionId { index: PartitionIndex(index), ..PartitionId::default() };
+            let shard = ShardId(shard.ok_or(Echo::refused(UNKNOWN))?);
+            Ok((Target { partition, directory: 0, shard }, index))
+        }))
+    }
+
+    fn echo(part: Part<i32, Echo>) {
+        block_on(part.answer_each(async |_, item| Echo(Ok(item))));
+    }
+
+    #[test]
+    fn each_owner_gets_one_part_with_its_items_in_order() {
+        let (parts, _) = split_among(&[Some(2), Some(0), None, Some(2), Some(0), Some(2)]);
+        let items = |part: &Part<i32, _>| part.items.iter().map(|(id, _)| id.index.0).collect();
+        let parts: Vec<_> = parts.iter().map(|(shard, part)| (shard.0, items(part))).collect();
+        assert_eq!(parts, [(2, vec![0, 3, 5]), (0, vec![1, 4])]);
+    }
+
+    #[test]
+    fn answers_join_in_the_order_of_the_items_however_they_are_spread() {
+        let choices = [None, Some(0), Some(1), Some(2)];
+        for (count, spread) in (0..=5).flat_map(|n| (0..4_usize.pow(n)).map(move |s| (n, s))) {
+            let shards: Vec<_> = (0..count).map(|item| choices[spread >> (2 * item) & 3]).collect();
+            let (parts, joined) = split_among(&shards);
+            parts.into_iter().rev().for_each(|(_, part)| echo(part));
+            let expected = (0..).zip(&shards).map(|(i, s)| Echo(s.map(|_| i).ok_or(UNKNOWN)));
+            assert_eq!(block_on(joined.answers()), expected.collect::<Vec<_>>(), "{shards:?}");
+        }
+    }
+
+    #[test]
+    fn the_items_of_a_part_that_is_dropped_are_refused() {
+        let lost = || Echo::refused(ErrorCode::NOT_LEADER_OR_FOLLOWER);
+        let (_, joined) = split_among(&[Some(1), Some(1)]);
+        assert_eq!(block_on(joined.answers()), [lost(), lost()]);
+
+        let (mut parts, joined) = split_among(&[Some(0), Some(1), Some(0)]);
+        echo(parts.remove(1).1);
+        drop(parts);
+        assert_eq!(block_on(joined.answers()), [lost(), Echo(Ok(1)), lost()]);
+    }
+}

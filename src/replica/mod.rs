@@ -5,6 +5,10 @@
 
 mod leader;
 mod producers;
+#[cfg(test)]
+mod tests;
+#[cfg(test)]
+mod report;
 
 use std::time::{Duration, Instant};
 
@@ -14,6 +18,8 @@ use leader::Leadership;
 use producers::Producers;
 use protocol::records::BatchHeader;
 use protocol::{BrokerId, DecodeError, ErrorCode, LeaderEpoch, Offset};
+#[cfg(test)]
+pub(crate) use report::{RecentBatches, ReplicaReport};
 
 use crate::log::Replay;
 use crate::metadata::Partition;
@@ -212,11 +218,14 @@ impl Replica {
 
     /// The log now ends at `end_offset`. If it was emptied to start there, that is committed.
     pub(crate) fn truncated(&mut self, end_offset: Offset) {
-        let jumped_ahead = end_offset > self.end_offset;
+        if end_offset > self.end_offset {
+            // The producers have moved on in the records that were skipped.
+            (self.high_watermark, self.producers) = (end_offset, Producers::default());
+        } else {
+            self.high_watermark = self.high_watermark.min(end_offset);
+            self.producers.truncate(end_offset);
+        }
         (self.next_offset, self.end_offset) = (end_offset, end_offset);
-        self.high_watermark =
-            if jumped_ahead { end_offset } else { self.high_watermark.min(end_offset) };
-        self.producers.truncate(end_offset);
     }
 
     pub(crate) fn expire_producers(&mut self, before_ms: i64) {
