@@ -99,7 +99,12 @@ fn make_executor() -> Result<LocalExecutor, StartError> {
     let _turn = ONE_AT_A_TIME.lock();
     // glommio's own rings carry no I/O, so they are as small as it allows.
     let builder = LocalExecutorBuilder::new(glommio::Placement::Unbound).io_memory(0).ring_depth(8);
-    let executor = builder.preempt_timer(NEVER).make().map_err(io::Error::from)?;
+    // It starts a thread that is never used, and that would pass for the shard in `top`.
+    let own_name = rustix::thread::name().map_err(io::Error::from)?;
+    _ = rustix::thread::set_name(c"glommio-idle");
+    let executor = builder.preempt_timer(NEVER).make();
+    _ = rustix::thread::set_name(&own_name);
+    let executor = executor.map_err(io::Error::from)?;
     unlock_glommio_buffers();
     Ok(executor)
 }

@@ -1,10 +1,13 @@
 //! `shardlog start`: from the settings to running threads, and from a signal to their end.
 
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use shards::Placement;
-use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
+use signal_hook::flag;
 use signal_hook::iterator::Signals;
 
 use super::sockets::Sockets;
@@ -25,6 +28,8 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args) -> Result<(), Failure> {
+    let may_exit_at_once = Arc::new(AtomicBool::new(true));
+    let mut signals = catch_signals(&may_exit_at_once)?;
     let text = |(key, value): (std::ffi::OsString, std::ffi::OsString)| {
         key.into_string().ok().zip(value.into_string().ok())
     };
@@ -35,7 +40,7 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     )?;
     shards::check_support()?;
     let cores = choose_cores(&settings)?;
-    let descriptors_max = raise_descriptor_limit();
+    let descriptors_max = spare_descriptors(if settings.is_broker { cores.len() } else { 0 })?;
     let sockets = Sockets::bind(&settings)?;
     let (mounts, _locks) = mounts::lock(&settings)?;
     let _logging = start_logging(&settings);
@@ -63,14 +68,14 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
         shards.len()
     );
 
-    let mut signals = Signals::new([SIGTERM, SIGINT])?;
+    may_exit_at_once.store(false, Ordering::SeqCst);
     let end_of_signals = signals.handle();
     let control = shards::start(unpinned("control"), async move || {
         let outcome = server.control.run(Ring, sockets.into_listeners()).await;
         end_of_signals.close();
         outcome
     })?;
-    for _ in &mut signals {
+    if signals.forever().next().is_some() {
         futures_lite::future::block_on(server.mailboxes.stop());
     }
     // After a failure a shard may be stuck on its disk. Leaving it is as safe as a kill.
@@ -78,6 +83,17 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     shards.into_iter().for_each(shards::Thread::join);
     tracing::info!("stopped");
     Ok(())
+}
+
+/// Until the control thread runs there is nothing to close, and nobody to ask for a stop.
+fn catch_signals(may_exit_at_once: &Arc<AtomicBool>) -> std::io::Result<Signals> {
+    const STOPS: [i32; 2] = [SIGTERM, SIGINT];
+    for signal in STOPS {
+        flag::register_conditional_shutdown(signal, 0, Arc::clone(may_exit_at_once))?;
+    }
+    // A write past `ulimit -f` then fails with an error that names its file.
+    flag::register(SIGXFSZ, Arc::default())?;
+    Signals::new(STOPS)
 }
 
 fn choose_cores(settings: &Settings) -> Result<Vec<usize>, Failure> {
@@ -91,12 +107,26 @@ fn choose_cores(settings: &Settings) -> Result<Vec<usize>, Failure> {
     }
 }
 
-/// Takes as many descriptors as the hard limit allows, as the JVM does, and returns how many.
-fn raise_descriptor_limit() -> usize {
+/// Takes as many descriptors as the hard limit allows, as the JVM does. Returns how many are left
+/// for connections and logs once the threads have their rings.
+fn spare_descriptors(shard_count: usize) -> Result<usize, Failure> {
+    const FOR_PROCESS: usize = 32;
+    const FOR_EACH_SHARD: usize = 8;
+    const SPARE_FOR_EACH_SHARD_MIN: usize = 16;
     let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
     // On failure the soft limit stands.
     _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
-    getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize)
+    let limit = getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize);
+    let taken = FOR_PROCESS + FOR_EACH_SHARD * shard_count;
+    let needed = taken + SPARE_FOR_EACH_SHARD_MIN * shard_count;
+    if limit < needed {
+        return Err(format!(
+            "this process may open {limit} files, and needs at least {needed}: \
+             raise `ulimit -n` (systemd: LimitNOFILE)"
+        )
+        .into());
+    }
+    Ok(limit - taken)
 }
 
 /// Lines go through a bounded queue, so that a slow reader of the log cannot block a shard.
