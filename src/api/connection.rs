@@ -19,11 +19,14 @@ use protocol::{ApiKey, DecodeError, Output, RequestHeader, Str};
 use super::acceptor::Accepted;
 use super::fetch_session::Session;
 use super::{Api, Context, dispatch, produce};
-use crate::host::{Frame, FrameError, Host, Piece};
+use crate::host::{Frame, FrameError, FrameLimits, Host, Piece};
 
 /// Past any of these, reading stops until the stage after it has caught up.
 const PRODUCES_MAX: usize = 256;
 const UNSENT_BYTES_MAX: usize = 64 * 1024;
+
+/// A connection has one request at a time that is not a produce. Up to this size, it is free.
+const UNCHARGED_BYTES_MAX: usize = 32 * 1024;
 
 /// A request that has waited this long starts to watch for its client's leaving.
 const HANG_UP_DELAY: Duration = Duration::from_secs(1);
@@ -39,6 +42,10 @@ pub(super) enum Closing {
     Malformed(#[from] DecodeError),
     #[error("this broker does not serve {0:?}")]
     NotServed(ApiKey),
+    #[error("a request of {0} bytes is waiting, and others need its memory")]
+    InTheWay(usize),
+    #[error("a produce with acks=0 has failed, and there is no other way to say so")]
+    Unacknowledged,
 }
 
 struct Connection<H: Host> {
@@ -51,9 +58,11 @@ struct Connection<H: Host> {
     is_sending: Cell<bool>,
     is_reading: Cell<bool>,
     is_broken: Cell<bool>,
+    /// As soon as the replies so far have been sent.
+    must_close: Cell<bool>,
     /// Set by a stage that may have let another go on. No waker is needed within one task.
     has_moved: Cell<bool>,
-    requests: Cell<u64>,
+    activity: Cell<u64>,
 }
 
 pub(super) async fn serve<H: Host>(api: Rc<Api<H>>, accepted: Accepted<H::Socket>) {
@@ -68,8 +77,9 @@ pub(super) async fn serve<H: Host>(api: Rc<Api<H>>, accepted: Accepted<H::Socket
         is_sending: Cell::new(false),
         is_reading: Cell::new(true),
         is_broken: Cell::new(false),
+        must_close: Cell::new(false),
         has_moved: Cell::new(false),
-        requests: Cell::new(0),
+        activity: Cell::new(0),
     };
     let mut stages = pin!(zip(connection.read(), zip(connection.collect(), connection.send())));
     let stages = poll_fn(|context| {
@@ -100,7 +110,7 @@ impl<H: Host> Connection<H> {
             };
             self.until(has_room).await;
             let handled = match self.host().receive(&mut reader).await {
-                _ if self.is_broken.get() => Err(Closing::Left),
+                _ if self.is_broken.get() || self.must_close.get() => Err(Closing::Left),
                 Ok(frame) => self.handle(frame, &mut session).await,
                 Err(error) => Err(error.into()),
             };
@@ -112,17 +122,14 @@ impl<H: Host> Connection<H> {
             closing,
             Closing::Left | Closing::Frame(FrameError::Closed | FrameError::Io(_))
         ) {
-            tracing::info!(
-                "closing the connection from {}: {closing}",
-                self.host().peer(&self.socket)
-            );
+            self.report(closing);
         }
         self.is_reading.set(false);
         self.has_moved.set(true);
     }
 
     async fn handle(&self, frame: Frame, session: &mut Option<Session>) -> Result<(), Closing> {
-        self.requests.update(|count| count + 1);
+        self.count_activity();
         let header = RequestHeader::peek(&frame.bytes)?;
         let (api, listener) = (&*self.api, &self.listener);
         let context = Context { api, shard: &api.shard, listener, version: header.api_version };
@@ -132,32 +139,51 @@ impl<H: Host> Connection<H> {
             self.unanswered.update(|count| count + 1);
             return Ok(());
         }
-        self.until(|| {
-            self.unanswered.get() == 0
-                && !self.is_sending.get()
-                && self.unsent.borrow().bytes.is_empty()
-        })
-        .await;
         Box::pin(self.answer(&context, header, frame, session)).await
     }
 
+    /// The client decides how long this takes, by a long poll or by not reading. So the frame must
+    /// not keep other connections from their memory meanwhile.
     async fn answer(
         &self,
         context: &Context<'_, H>,
         header: RequestHeader,
-        frame: Frame,
+        Frame { bytes, charge, .. }: Frame,
         session: &mut Option<Session>,
     ) -> Result<(), Closing> {
+        let charge = (bytes.len() > UNCHARGED_BYTES_MAX).then_some(charge);
         let left = async {
             self.host().sleep(HANG_UP_DELAY).await;
             self.host().hung_up(&self.socket).await;
             Err(Closing::Left)
         };
-        let reply = or(dispatch::answer(context, header, &frame.bytes, session), left).await?;
-        drop(frame);
+        let in_turn = async {
+            self.until(|| self.has_answered_all()).await;
+            or(dispatch::answer(context, header, &bytes, session), left).await
+        };
+        let in_the_way = async {
+            let FrameLimits { memory, patience_when_contended, .. } = &self.api.limits;
+            while charge.is_some() {
+                self.host().sleep(*patience_when_contended).await;
+                let waits_for_client = header.api_key == ApiKey::FETCH || self.is_sending.get();
+                if waits_for_client && memory.is_contended() {
+                    return Err(Closing::InTheWay(bytes.len()));
+                }
+            }
+            pending().await
+        };
+        let reply = or(in_turn, in_the_way).await?;
+        drop((bytes, charge));
         self.host().send(&self.socket, reply.pieces).await.map_err(|_| Closing::Left)?;
         drop(reply.charges);
+        self.count_activity();
         Ok(())
+    }
+
+    fn has_answered_all(&self) -> bool {
+        self.unanswered.get() == 0
+            && !self.is_sending.get()
+            && self.unsent.borrow().bytes.is_empty()
     }
 
     /// Goes on after the client has left, since the frames stay charged until they are written.
@@ -166,9 +192,10 @@ impl<H: Host> Connection<H> {
             self.until(|| !self.produces.borrow().is_empty() || !self.is_reading.get()).await;
             let Some(pending) = self.produces.borrow_mut().pop_front() else { return };
             let shard = &self.api.shard;
-            if !pending.finish(shard, &self.listener, &self.unsent).await {
-                // With acks=0, closing is the only way to tell the client.
-                self.close();
+            if !pending.finish(shard, &self.listener, &self.unsent).await
+                && !self.must_close.replace(true)
+            {
+                self.report(Closing::Unacknowledged);
             }
             self.unanswered.update(|count| count - 1);
             self.has_moved.set(true);
@@ -178,13 +205,16 @@ impl<H: Host> Connection<H> {
     async fn send(&self) {
         loop {
             let has_ended = || !self.is_reading.get() && self.unanswered.get() == 0;
-            self.until(|| !self.unsent.borrow().bytes.is_empty() || has_ended()).await;
+            let is_closing = || self.must_close.get() && !self.is_broken.get();
+            self.until(|| !self.unsent.borrow().bytes.is_empty() || has_ended() || is_closing())
+                .await;
             let replies = self.unsent.take().bytes.freeze();
-            if replies.is_empty() {
+            if replies.is_empty() && has_ended() {
                 return;
             }
             self.is_sending.set(true);
             if self.is_broken.get()
+                || replies.is_empty()
                 || self.host().send(&self.socket, vec![Piece::Bytes(replies)]).await.is_err()
             {
                 self.close();
@@ -194,18 +224,26 @@ impl<H: Host> Connection<H> {
         }
     }
 
-    /// Counts requests rather than timing each, so it may close up to a quarter late.
+    /// Counts requests and replies rather than timing each, so it may close up to a quarter late.
     async fn close_when_idle(&self) {
         if let Some(idle_max) = self.api.shard.settings.connection_idle_max {
             let mut idle_quarters = 0;
             while idle_quarters < 4 {
-                let requests = self.requests.get();
+                let activity = self.activity.get();
                 self.host().sleep(idle_max / 4).await;
-                idle_quarters = if self.requests.get() == requests { idle_quarters + 1 } else { 0 };
+                idle_quarters = if self.activity.get() == activity { idle_quarters + 1 } else { 0 };
             }
             self.close();
         }
         pending().await
+    }
+
+    fn count_activity(&self) {
+        self.activity.update(|count| count + 1);
+    }
+
+    fn report(&self, closing: Closing) {
+        tracing::info!("closing the connection from {}: {closing}", self.host().peer(&self.socket));
     }
 
     /// Makes every stage's I/O fail, so that each ends by itself.
