@@ -7,8 +7,6 @@ mod leader;
 mod producers;
 #[cfg(test)]
 mod tests;
-#[cfg(test)]
-mod report;
 
 use std::time::{Duration, Instant};
 
@@ -18,8 +16,6 @@ use leader::Leadership;
 use producers::Producers;
 use protocol::records::BatchHeader;
 use protocol::{BrokerId, DecodeError, ErrorCode, LeaderEpoch, Offset};
-#[cfg(test)]
-pub(crate) use report::{RecentBatches, ReplicaReport};
 
 use crate::log::Replay;
 use crate::metadata::Partition;
