@@ -4,6 +4,8 @@
 mod control;
 mod fetch;
 mod fetcher;
+#[cfg(test)]
+pub(crate) mod inspection;
 mod message;
 mod partition;
 mod reconcile;

@@ -85,6 +85,11 @@ impl Leadership {
         self.proposal == Some(Change::HandOff)
     }
 
+    #[cfg(test)]
+    pub(super) fn joining(&self) -> Option<BrokerId> {
+        if let Some(Change::Admit((id, _))) = self.proposal { Some(id) } else { None }
+    }
+
     fn follower(&self, id: BrokerId) -> Option<&Follower> {
         self.followers.iter().find(|follower| follower.id == id)
     }

@@ -6,6 +6,8 @@
 mod leader;
 mod producers;
 #[cfg(test)]
+mod report;
+#[cfg(test)]
 mod tests;
 
 use std::time::{Duration, Instant};
@@ -16,6 +18,8 @@ use leader::Leadership;
 use producers::Producers;
 use protocol::records::BatchHeader;
 use protocol::{BrokerId, DecodeError, ErrorCode, LeaderEpoch, Offset};
+#[cfg(test)]
+pub(crate) use report::{RecentBatches, ReplicaReport};
 
 use crate::log::Replay;
 use crate::metadata::Partition;

@@ -120,6 +120,12 @@ impl Producers {
         });
     }
 
+    #[cfg(test)]
+    pub(super) fn recent_batches(&self) -> super::RecentBatches {
+        let batch = |recent: &Recent| (recent.last_sequence, recent.base_offset);
+        self.by_id.iter().map(|(&id, it)| (id, it.recent.iter().map(batch).collect())).collect()
+    }
+
     /// Forgets the producers whose last batch is older than `before_ms`.
     pub(super) fn expire(&mut self, before_ms: i64) {
         let is_live = |producer: &Producer| {

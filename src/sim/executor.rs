@@ -12,6 +12,7 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
+use protocol::Str;
 
 const STEPS_MAX: u64 = 10_000_000;
 
@@ -27,6 +28,7 @@ pub(super) struct Executor {
     has_dead_tasks: Cell<bool>,
     steps_left: Cell<u64>,
     trace: Cell<u64>,
+    last_to_run: RefCell<Str>,
 }
 
 struct Task {
@@ -37,6 +39,7 @@ struct Task {
 /// The tasks of one process, which pause and die together.
 #[derive(Default)]
 pub(super) struct Group {
+    name: Str,
     dead: Cell<bool>,
     paused: Cell<bool>,
     /// Woken during the pause.
@@ -70,6 +73,7 @@ impl Executor {
             has_dead_tasks: Cell::default(),
             steps_left: Cell::new(STEPS_MAX),
             trace: Cell::default(),
+            last_to_run: RefCell::default(),
         }
     }
 
@@ -144,6 +148,7 @@ impl Executor {
     fn run(&self, alarm: Arc<Alarm>) {
         let id = alarm.task;
         let Some(mut task) = self.tasks.borrow_mut().remove(&id) else { return };
+        self.last_to_run.replace(task.group.name.clone());
         let poll = self.poll(Some(&task.group), alarm, task.future.as_mut());
         if poll.is_pending() && !task.group.is_dead() {
             self.tasks.borrow_mut().insert(id, task);
@@ -263,12 +268,20 @@ impl Executor {
         self.record(protocol::records::crc32c(bytes).into());
     }
 
+    pub(super) fn last_to_run(&self) -> Str {
+        self.last_to_run.borrow().clone()
+    }
+
     pub(super) fn trace(&self) -> u64 {
         self.trace.get()
     }
 }
 
 impl Group {
+    pub(super) fn named(name: &str) -> Self {
+        Self { name: name.into(), ..Self::default() }
+    }
+
     pub(super) fn is_dead(&self) -> bool {
         self.dead.get()
     }

@@ -54,7 +54,7 @@ impl Machine {
     pub(crate) fn start(&self) -> SimHost {
         assert!(!self.is_running(), "{} already runs a process", self.name());
         self.restore_power();
-        let group = Rc::new(Group::default());
+        let group = Rc::new(Group::named(self.name()));
         self.0.process.replace(Some(Rc::clone(&group)));
         SimHost { machine: self.clone(), group }
     }

@@ -4,6 +4,7 @@
 //! its threads. Everything runs on the caller's thread, so a seed replays exactly as long as the
 //! code under test takes its time and randomness from the host and iterates no randomly keyed map.
 
+mod cluster;
 mod disk;
 mod executor;
 mod files;
@@ -127,6 +128,11 @@ impl World {
     /// A hash of what ran when, and of all that was written and sent.
     pub(crate) fn trace(&self) -> u64 {
         self.shared.executor.trace()
+    }
+
+    /// The machine whose task was polled last.
+    pub(crate) fn last_to_run(&self) -> protocol::Str {
+        self.shared.executor.last_to_run()
     }
 
     /// Holds what `from` sends to `to` until the link is healed. The other way is left as it is.

@@ -150,6 +150,8 @@ impl<H: Host> Control<H> {
             snapshot_interval_bytes: RaftConfig::SNAPSHOT_INTERVAL_BYTES,
         };
         let quorum = Raft::open(host.clone(), config).await?;
+        #[cfg(test)]
+        super::inspection::show_voter(host, &quorum);
         let service = Service::start(host.clone(), Arc::clone(settings), quorum);
         if let Some(listener) = listener {
             host.spawn(accept_peers(host.clone(), listener, Rc::clone(&service), settings.node_id));

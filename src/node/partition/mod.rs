@@ -161,6 +161,8 @@ impl<H: Host> Partition<H> {
             let mut replica = self.replica.borrow_mut();
             (replica.high_watermark(), replica.conclude_hand_off(|| self.host.now()))
         };
+        #[cfg(test)]
+        super::inspection::show_replica(self.id, &self.replica.borrow(), &self.log);
         self.propose(hand_off);
         self.watchers.borrow_mut().committed(high_watermark);
         self.settle_produces();

@@ -1,0 +1,184 @@
+//! What every simulated client needs: connections, metadata, and the way to a leader.
+
+use std::cell::RefMut;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+use fastrand::Rng;
+use protocol::messages::metadata::MetadataRequest;
+use protocol::{BrokerId, LeaderEpoch, Output, Request};
+use shards::{Budget, Priority};
+
+use super::ledger::Ledger;
+use super::shape::CLIENT_PORT;
+use super::{Shared, pick, some_time};
+use crate::host::{Clock, FrameLimits, Host, Network, Piece, timeout};
+use crate::metadata::PartitionId;
+use crate::sim::SimHost;
+
+const CONNECT_PATIENCE: Duration = Duration::from_millis(700);
+
+pub(super) struct Client {
+    pub(super) host: SimHost,
+    pub(super) shared: Rc<Shared>,
+    pub(super) rng: Rng,
+    /// The highest leader epochs heard of. As Kafka's clients do, it never goes back to a lower.
+    epochs: BTreeMap<PartitionId, LeaderEpoch>,
+}
+
+/// Where a partition is, as far as a client knows.
+#[derive(Clone)]
+pub(super) struct Route {
+    pub(super) partition: PartitionId,
+    pub(super) leader: BrokerId,
+    pub(super) epoch: LeaderEpoch,
+    pub(super) replicas: Vec<BrokerId>,
+}
+
+/// After any None from it, it is only fit to be dropped.
+pub(super) struct Connection {
+    host: SimHost,
+    shared: Rc<Shared>,
+    /// The broker's place, and its machine's boot id.
+    peer: (usize, u128),
+    socket: <SimHost as Network>::Socket,
+    reader: Option<<SimHost as Network>::Reader>,
+    patience: Duration,
+    sent: i32,
+    received: i32,
+}
+
+impl Client {
+    pub(super) fn spawn(
+        host: SimHost,
+        shared: Rc<Shared>,
+        rng: Rng,
+        work: impl AsyncFnOnce(&mut Self) + 'static,
+    ) {
+        shared.running_clients.update(|count| count + 1);
+        let mut client = Self { host: host.clone(), shared, rng, epochs: BTreeMap::new() };
+        host.spawn(async move {
+            work(&mut client).await;
+            client.shared.running_clients.update(|count| count - 1);
+        });
+    }
+
+    pub(super) fn is_ending(&self) -> bool {
+        self.shared.is_ending.get()
+    }
+
+    pub(super) fn ledger(&self, id: PartitionId) -> RefMut<'_, Ledger> {
+        RefMut::map(self.shared.monitor.borrow_mut(), |monitor| monitor.ledger(id))
+    }
+
+    pub(super) async fn rest(&mut self) {
+        let max =
+            if self.is_ending() { Duration::from_millis(100) } else { self.shared.shape.rest_max };
+        self.host.sleep(some_time(&mut self.rng, max)).await;
+    }
+
+    pub(super) async fn connect(&mut self, broker: BrokerId) -> Option<Connection> {
+        let (host, place) = (self.host.clone(), broker.0 as usize - 1);
+        let machine = &self.shared.brokers[place];
+        let boot_id = machine.boot_id();
+        let socket = timeout(&host, CONNECT_PATIENCE, host.connect(machine.name(), CLIENT_PORT));
+        let socket = socket.await?.ok()?;
+        let limits = FrameLimits {
+            size_max: usize::MAX,
+            memory: Budget::new(usize::MAX),
+            credit: Budget::new(usize::MAX),
+            priority: |_| Priority::Control,
+            patience: Duration::MAX,
+            patience_when_contended: Duration::MAX,
+        };
+        Some(Connection {
+            reader: Some(host.reader(&socket, limits)),
+            shared: Rc::clone(&self.shared),
+            peer: (place, boot_id),
+            patience: Duration::from_millis(pick(&mut self.rng, &[400, 1500, 4000])),
+            sent: 0,
+            received: 0,
+            socket,
+            host,
+        })
+    }
+
+    pub(super) async fn call_any<R: Request>(&mut self, request: &R) -> Option<R::Response> {
+        let broker = BrokerId(self.rng.i32(1..=self.shared.brokers.len() as i32));
+        self.connect(broker).await?.call(request).await
+    }
+
+    /// The topic's partitions that have a leader, according to some broker.
+    pub(super) async fn routes(&mut self, topic: &str) -> Option<Vec<Route>> {
+        let response =
+            self.call_any(&MetadataRequest { topics: None, ..Default::default() }).await?;
+        let topic = response.topics.into_iter().find(|it| it.name.as_deref() == Some(topic))?;
+        let routes = topic.partitions.into_iter().map(|it| Route {
+            partition: PartitionId { topic_id: topic.topic_id, index: it.partition_index },
+            leader: it.leader_id,
+            epoch: it.leader_epoch,
+            replicas: it.replica_nodes,
+        });
+        let is_current = |route: &Route| {
+            let known = self.epochs.entry(route.partition).or_default();
+            *known = route.epoch.max(*known);
+            route.epoch == *known && route.leader != BrokerId::NONE
+        };
+        Some(routes.filter(is_current).collect())
+    }
+
+    /// Connects to one of the topic's leaders, and says what it leads.
+    pub(super) async fn visit_leader(&mut self, topic: &str) -> Option<(Connection, Vec<Route>)> {
+        let mut routes = self.routes(topic).await?;
+        let leader = self.rng.choice(&routes)?.leader;
+        routes.retain(|route| route.leader == leader);
+        Some((self.connect(leader).await?, routes))
+    }
+}
+
+impl Connection {
+    pub(super) async fn call<R: Request>(&mut self, request: &R) -> Option<R::Response> {
+        self.send(request).await?;
+        self.receive::<R>().await
+    }
+
+    pub(super) async fn send<R: Request>(&mut self, request: &R) -> Option<()> {
+        let mut output = Output::default();
+        protocol::encode_request(&mut output, *R::VERSIONS.end(), self.sent, "sim", request);
+        let send = self.host.send(&self.socket, vec![Piece::Bytes(output.bytes.freeze())]);
+        timeout(&self.host, self.patience, send).await?.ok()?;
+        self.sent += 1;
+        Some(())
+    }
+
+    pub(super) async fn receive<R: Request>(&mut self) -> Option<R::Response> {
+        let (host, mut reader) = (self.host.clone(), self.reader.take()?);
+        let mut next =
+            Box::pin(async move { Some((host.receive(&mut reader).await.ok()?, reader)) });
+        let Some(next) = timeout(&self.host, self.patience, &mut next).await else {
+            // Every other connection that is given up stays open, to see that its answer does come.
+            if self.host.random().is_multiple_of(2) {
+                self.await_aside(next);
+            }
+            return None;
+        };
+        let (frame, reader) = next?;
+        let (id, response) = protocol::decode_response::<R>(&frame.bytes, *R::VERSIONS.end())
+            .expect("a response is well formed");
+        assert_eq!(id, self.received, "responses come in the order of the requests");
+        (self.received, self.reader) = (id + 1, Some(reader));
+        Some(response)
+    }
+
+    fn await_aside(&self, answer: impl Future + 'static) {
+        let (shared, peer) = (Rc::clone(&self.shared), self.peer);
+        shared.unanswered.borrow_mut().push(peer);
+        self.host.spawn(async move {
+            answer.await;
+            let mut unanswered = shared.unanswered.borrow_mut();
+            let place = unanswered.iter().position(|&other| other == peer);
+            unanswered.swap_remove(place.expect("it was pushed"));
+        });
+    }
+}

@@ -1,0 +1,156 @@
+//! One node's process, wired as `shardlog start` wires it, and the supervisor that restarts it.
+
+use std::cell::Cell;
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::time::Duration;
+
+use fastrand::Rng;
+use futures_channel::oneshot;
+use protocol::BrokerId;
+use rustix::io::Errno;
+
+use super::shape::{CLIENT_PORT, CONTROLLER_PORT, Shape, host_name};
+use super::{pick, some_time};
+use crate::config::Settings;
+use crate::host::Host;
+use crate::metadata::Endpoint;
+use crate::node::{Fatal, Mount, identify};
+use crate::server::{Listeners, Server};
+use crate::sim::{Machine, SimHost, World};
+
+pub(super) struct Node {
+    pub(super) id: BrokerId,
+    pub(super) machine: Machine,
+    /// A process that has ended stays down for up to this long.
+    pub(super) downtime_max: Duration,
+    settings: Settings,
+    process: Option<Process>,
+    starts_at: Duration,
+}
+
+struct Process {
+    stop: Option<oneshot::Sender<()>>,
+    exit: Rc<Cell<Option<Result<(), Fatal>>>>,
+    /// A disk call has been set to fail.
+    has_bad_disk: bool,
+}
+
+impl Node {
+    pub(super) fn new(world: &World, shape: &Shape, id: BrokerId) -> Self {
+        Self {
+            id,
+            machine: world.machine(&host_name(id)),
+            downtime_max: Duration::from_millis(100),
+            settings: shape.settings(id),
+            process: None,
+            starts_at: Duration::ZERO,
+        }
+    }
+
+    pub(super) fn log_dirs(&self) -> &[PathBuf] {
+        &self.settings.log_dirs
+    }
+
+    pub(super) fn is_serving(&self) -> bool {
+        self.machine.is_running() && self.process.as_ref().is_some_and(|it| it.stop.is_some())
+    }
+
+    pub(super) fn has_bad_disk(&self) -> bool {
+        self.process.as_ref().is_some_and(|process| process.has_bad_disk)
+    }
+
+    /// As SIGTERM does.
+    pub(super) fn stop(&mut self) {
+        _ = self.process.as_mut().and_then(|process| process.stop.take()).map(|stop| stop.send(()));
+    }
+
+    pub(super) fn fail_disk_after(&mut self, calls: u64, errno: Errno) {
+        if let Some(process) = &mut self.process {
+            process.has_bad_disk = true;
+            self.machine.fail_after(calls, errno);
+        }
+    }
+
+    /// Notices the end of the process, and starts the next when that is due.
+    pub(super) fn supervise(&mut self, now: Duration, rng: &mut Rng) {
+        let Some(process) = &self.process else {
+            if now >= self.starts_at {
+                self.start(rng);
+            }
+            return;
+        };
+        if let Some(exit) = process.exit.take() {
+            tracing::info!(target: "simulation", "node {} exits with {exit:?}", self.id);
+            match exit {
+                Ok(()) => assert!(process.stop.is_none(), "node {} has stopped unasked", self.id),
+                Err(Fatal::Disk(_) | Fatal::Write(_) | Fatal::UncleanStop)
+                    if process.has_bad_disk => {}
+                Err(fatal) => panic!("node {} has failed: {fatal}", self.id),
+            }
+            self.machine.kill();
+        }
+        if !self.machine.is_running() {
+            if process.has_bad_disk {
+                // After a failed sync, the page cache shows what the disk will never hold.
+                self.machine.cancel_faults();
+                self.machine.cut_power();
+            }
+            self.process = None;
+            self.starts_at = now + some_time(rng, self.downtime_max);
+        }
+    }
+
+    fn start(&mut self, rng: &mut Rng) {
+        let shard_count = if self.settings.is_broker { rng.usize(1..=3) } else { 0 };
+        let descriptors_max = pick(rng, &[200, 10_000]);
+        tracing::info!(target: "simulation", "node {} starts with {shard_count} shards", self.id);
+        let ((stop, stopped), exit) = (oneshot::channel(), Rc::default());
+        self.process =
+            Some(Process { stop: Some(stop), exit: Rc::clone(&exit), has_bad_disk: false });
+        let (host, settings) = (self.machine.start(), self.settings.clone());
+        host.clone().spawn(async move {
+            exit.set(Some(run(host, settings, shard_count, descriptors_max, stopped).await));
+        });
+    }
+}
+
+async fn run(
+    host: SimHost,
+    settings: Settings,
+    shard_count: usize,
+    descriptors_max: usize,
+    stopped: oneshot::Receiver<()>,
+) -> Result<(), Fatal> {
+    let endpoints = settings.listeners.iter().map(|listener| Endpoint {
+        listener: listener.name.clone(),
+        host: listener.advertised_host.clone(),
+        port: listener.advertised_port,
+    });
+    let listeners = Listeners {
+        controller: settings.is_controller.then(|| host.listen(CONTROLLER_PORT)),
+        endpoints: endpoints.collect(),
+        listen: Box::new({
+            let host = host.clone();
+            move || Ok(vec![host.listen(CLIENT_PORT)])
+        }),
+    };
+    let mount = |path: &PathBuf| {
+        host.machine().create_dirs(path);
+        Mount { path: path.clone(), page_cache: host.machine().boot_id().to_string().into() }
+    };
+    let mounts = settings.log_dirs.iter().map(mount).collect();
+
+    let (settings, directories) = identify(&host, settings, mounts).await?;
+    let Server { control, shards, mailboxes } =
+        Server::<SimHost>::new(settings, directories, shard_count, descriptors_max);
+    for shard in shards {
+        host.spawn(shard.run(host.clone()));
+    }
+    host.spawn(async move {
+        if stopped.await.is_ok() {
+            mailboxes.stop().await;
+        }
+    });
+    control.run(host, listeners).await
+}

@@ -1,0 +1,43 @@
+//! The seeds that always run, and the entry point of `tests/simulate`.
+
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use super::{Outcome, run};
+
+#[test]
+fn clusters_keep_their_promises_under_faults() {
+    let outcomes: Vec<_> = (0..12).map(|seed| run(seed, false)).collect();
+    let total = |count: fn(&Outcome) -> usize| outcomes.iter().map(count).sum::<usize>();
+    assert!(total(|it| it.acknowledged_records) > 1000 && total(|it| it.elections) > 50);
+    assert!(total(|it| it.excused_partitions) * 4 < total(|it| it.partitions));
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    // Another thread has other keys for its hash maps.
+    let again = std::thread::spawn(|| run(12, false));
+    assert_eq!(run(12, false), again.join().unwrap());
+}
+
+#[test]
+#[ignore = "tests/simulate runs this, and says which seeds"]
+fn chosen_seeds() {
+    let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().expect(name));
+    let required = |name| number(name).expect(name);
+    let seeds: Range<u64> = required("SIMULATE_FROM")..required("SIMULATE_TO");
+    let limit = number("SIMULATE_SECONDS").map_or(Duration::MAX, Duration::from_secs);
+    let (began, is_verbose) = (Instant::now(), number("SIMULATE_LOG") == Some(1));
+    let seeds = seeds.step_by(required("SIMULATE_STEP") as usize);
+    for seed in seeds.take_while(|_| began.elapsed() < limit) {
+        match std::panic::catch_unwind(|| run(seed, is_verbose)) {
+            Ok(Outcome {
+                acknowledged_records, elections, partitions, excused_partitions, ..
+            }) => println!(
+                "passed {seed} {acknowledged_records} {elections} {partitions} {excused_partitions}"
+            ),
+            Err(_) if number("SIMULATE_KEEP_GOING") == Some(1) => println!("failed {seed}"),
+            Err(_) => return println!("failed {seed}"),
+        }
+    }
+}
