@@ -45,17 +45,14 @@ pub(super) async fn fetch<H: Host>(
             );
         }
     };
-    let item = |entry: &Entry| {
-        let routes = view.routes(&entry.topic.name, entry.topic.id)?;
-        Ok((routes.target(entry.index)?, entry.item))
-    };
+    let item = |entry: &mut Entry| Ok((entry.route(&view)?, entry.item));
     let bytes_max = (request.max_bytes.max(0) as usize).min(shard.settings.fetch_bytes_max);
     let plan = FetchPlan {
         reader,
         wait_max: duration(request.max_wait_ms),
         bytes_min: (request.min_bytes.max(0) as usize).min(bytes_max.max(1)),
         bytes_max,
-        items: session.entries.iter().map(item).collect(),
+        items: session.entries.iter_mut().map(item).collect(),
     };
     drop(view);
     let Fetching { reads, charges } = shard.fetch(&plan).await;
@@ -82,7 +79,7 @@ pub(super) async fn fetch<H: Host>(
         }
         records.push(read.fetched.pieces);
     }
-    for node_id in leaders {
+    for node_id in leaders.into_iter().filter(|_| !is_follower) {
         let found =
             context.image().broker(node_id).and_then(|broker| address(broker, context.listener));
         response.node_endpoints.extend(found.map(|(host, port, rack)| NodeEndpoint {
@@ -139,6 +136,12 @@ fn describe<H: Host>(
         .map(|hint| LeaderIdAndEpoch { leader_id: hint.id, leader_epoch: hint.epoch });
     let diverging =
         read.diverging.map(|end| EpochEndOffset { epoch: end.epoch, end_offset: end.end_offset });
+    // Kafka sends an empty list, not null, for what it does not know.
+    let lists_aborted = match error_code {
+        ErrorCode::NONE => reads_committed,
+        ErrorCode::UNKNOWN_TOPIC_OR_PARTITION | ErrorCode::UNKNOWN_TOPIC_ID => true,
+        _ => false,
+    };
     PartitionData {
         partition_index: entry.index,
         error_code,
@@ -148,7 +151,7 @@ fn describe<H: Host>(
         log_start_offset: read.start_offset,
         diverging_epoch: diverging.unwrap_or_default(),
         current_leader: leader.unwrap_or_default(),
-        aborted_transactions: (reads_committed && !error_code.is_error()).then(Vec::new),
+        aborted_transactions: lists_aborted.then(Vec::new),
         preferred_read_replica: read.preferred_replica.unwrap_or(BrokerId::NONE),
         records: Some(Records::Gap(read.fetched.len)),
         ..PartitionData::default()

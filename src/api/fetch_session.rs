@@ -5,13 +5,13 @@
 
 use foldhash::HashMap;
 use protocol::messages::fetch::{FetchPartition, FetchRequest};
-use protocol::{ErrorCode, Offset, PartitionIndex, Str, TopicId};
+use protocol::{ErrorCode, LeaderEpoch, Offset, PartitionIndex, Str, TopicId};
 use shards::Charge;
 
 use super::Context;
 use super::fetch::TOPIC_IDS_FROM;
 use crate::host::Host;
-use crate::node::{Read, ReadItem};
+use crate::node::{Read, ReadItem, Target, View};
 
 const OPEN: i32 = 0;
 const CLOSE: i32 = -1;
@@ -45,6 +45,8 @@ pub(super) struct Entry {
     pub(super) topic: TopicKey,
     pub(super) index: PartitionIndex,
     pub(super) item: ReadItem,
+    /// The name that the topic's id stood for when the session first found it.
+    found_as: Option<Str>,
     /// The high watermark and log start that the client was last told.
     told: Option<(Offset, Offset)>,
     had_records: bool,
@@ -113,11 +115,11 @@ impl Session {
         self.is_full
     }
 
-    /// Keeps the session for the next fetch. The partitions that had records go last then, so
-    /// that a busy one cannot starve the rest.
+    /// Keeps the session for the next fetch. After an incremental one, the partitions that had
+    /// records go last, so that a busy one cannot starve the rest.
     pub(super) fn suspend(mut self, kept: &mut Option<Self>) {
         if self.kept.is_some() {
-            self.entries.sort_by_key(|entry| entry.had_records);
+            self.entries.sort_by_key(|entry| entry.had_records && !self.is_full);
             *kept = Some(self);
         }
     }
@@ -142,6 +144,7 @@ impl Session {
                         topic,
                         index,
                         item,
+                        found_as: None,
                         told: None,
                         had_records: false,
                     }),
@@ -160,6 +163,20 @@ impl Session {
 }
 
 impl Entry {
+    pub(super) fn route(&mut self, view: &View) -> Result<Target, ErrorCode> {
+        match (view.routes(&self.topic.name, self.topic.id), &self.found_as) {
+            (Ok(routes), _) => {
+                self.found_as.get_or_insert_with(|| routes.name.clone());
+                routes.target(self.index)
+            }
+            // The topic has been deleted, and another may have taken its name.
+            (Err(_), Some(name)) => {
+                view.routes(name, None).and(Err(ErrorCode::INCONSISTENT_TOPIC_ID))
+            }
+            (Err(error), None) => Err(error),
+        }
+    }
+
     /// Notes what the client is about to be told. Returns whether that is any news.
     pub(super) fn record<F>(&mut self, read: &Read<F>) -> bool {
         let told = (!read.error.is_error()).then_some((read.high_watermark, read.start_offset));
@@ -170,10 +187,10 @@ impl Entry {
 
 fn item(partition: &FetchPartition) -> ReadItem {
     ReadItem {
-        leader_epoch: partition.current_leader_epoch,
+        leader_epoch: partition.current_leader_epoch.max(LeaderEpoch::NONE),
         offset: partition.fetch_offset,
         bytes_max: partition.partition_max_bytes.max(0) as usize,
-        last_epoch: partition.last_fetched_epoch,
+        last_epoch: partition.last_fetched_epoch.max(LeaderEpoch::NONE),
         start_offset: partition.log_start_offset,
         high_watermark: partition.high_watermark,
     }

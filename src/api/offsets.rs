@@ -62,7 +62,7 @@ pub(super) async fn list_offsets<H: Host>(
         offset: position.offset,
         leader_epoch: position.leader_epoch,
     };
-    let topics = ask(context, topics.collect(), describe).await;
+    let topics = ask(context, distinct(topics), describe).await;
     let topics = topics.map(|(name, partitions)| ListOffsetsTopicResponse { name, partitions });
     ListOffsetsResponse { topics: topics.collect(), ..Default::default() }
 }
@@ -121,9 +121,18 @@ pub(super) async fn delete_records<H: Host>(
     let describe = |(partition_index, error_code, position): Answered| {
         DeleteRecordsPartitionResult { partition_index, low_watermark: position.offset, error_code }
     };
-    let topics = ask(context, topics.collect(), describe).await;
+    let topics = ask(context, distinct(topics), describe).await;
     let topics = topics.map(|(name, partitions)| DeleteRecordsTopicResult { name, partitions });
     DeleteRecordsResponse { topics: topics.collect(), ..Default::default() }
+}
+
+/// Keeps the last question about each partition, and no topic that has none.
+fn distinct(topics: impl Iterator<Item = (Str, Vec<Asked>)>) -> Vec<(Str, Vec<Asked>)> {
+    let mut merged = BTreeMap::<Str, BTreeMap<_, _>>::new();
+    for (name, asked) in topics.filter(|(_, asked)| !asked.is_empty()) {
+        merged.entry(name).or_default().extend(asked);
+    }
+    merged.into_iter().map(|(name, asked)| (name, asked.into_iter().collect())).collect()
 }
 
 /// Puts the questions to their owners, and returns the answers in the shape of the request.

@@ -43,6 +43,7 @@ pub(super) async fn begin<H: Host>(
 ) -> Result<Pending, DecodeError> {
     let ProduceRequest { transactional_id, acks, timeout_ms, topic_data: mut topics } =
         decode_request(&frame.bytes)?;
+    topics.retain(|topic| !topic.partition_data.is_empty());
     let (shard, view) = (context.shard, context.shard.view());
     let mut checks = Checks { context, now_ms: shard.host.wall_ms(), slice: Slice::default() };
     let mut batches = smallvec::SmallVec::<[_; 1]>::new();
@@ -55,8 +56,11 @@ pub(super) async fn begin<H: Host>(
                 _ => Bytes::new(),
             };
             let batch = match routes {
-                Ok(_) if !(-1..=1).contains(&acks) => {
-                    Err(refused(ErrorCode::INVALID_REQUIRED_ACKS))
+                Ok(routes) if !(-1..=1).contains(&acks) => {
+                    Err(refused(match routes.target(data.index) {
+                        Err(unknown @ ErrorCode::UNKNOWN_TOPIC_OR_PARTITION) => unknown,
+                        _ => ErrorCode::INVALID_REQUIRED_ACKS,
+                    }))
                 }
                 Ok(routes) => checks.admit(routes, data.index, records).await,
                 Err(error) => Err(refused(error)),

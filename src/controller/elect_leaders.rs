@@ -22,6 +22,9 @@ pub(super) fn decide(
     image: &Image,
     request: ElectLeadersRequest,
 ) -> Decision<ElectLeadersResponse> {
+    if request.topic_partitions.as_ref().is_some_and(Vec::is_empty) {
+        return Decision::reply(ElectLeadersResponse::default());
+    }
     let elect = match request.election_type {
         PREFERRED => elect_preferred,
         UNCLEAN => elect_unclean,

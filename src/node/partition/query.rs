@@ -145,7 +145,7 @@ impl<H: Host> Partition<H> {
 
     async fn delete_before(self: &Rc<Self>, offset: Offset, patience: Duration) -> Answer {
         self.check_leader()?;
-        if !self.config.borrow().deletes {
+        if !self.config.borrow().deletes && self.config.borrow().rules.compacted {
             return Err(ErrorCode::POLICY_VIOLATION);
         }
         let high_watermark = self.replica.borrow().high_watermark();

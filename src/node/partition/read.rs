@@ -220,6 +220,9 @@ impl<H: Host> Partition<H> {
         {
             return Err(ErrorCode::NOT_LEADER_OR_FOLLOWER);
         }
+        if !self.replica.borrow().state().replicas.contains(&id) {
+            return Err(ErrorCode::UNKNOWN_LEADER_EPOCH);
+        }
         let is_eligible =
             broker.is_some_and(|b| b.epoch == epoch && b.status == BrokerStatus::Active);
         let (start_offset, end_offset) = (item.start_offset, item.offset);
