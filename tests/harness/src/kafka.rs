@@ -7,7 +7,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::{Client, Process, Settings, free_address};
+use crate::{Client, Process, Settings, Signal, free_address};
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../kafka/kafka");
 const BASE_SETTINGS: &str = include_str!("../../kafka/server.properties");
@@ -45,16 +45,29 @@ impl Kafka {
         )
         .expect("cannot write the settings");
 
+        Self { address, process: Self::serve(home.path()), home }
+    }
+
+    /// Stops the broker cleanly, and starts it again on the same address and data.
+    #[track_caller]
+    pub fn restart(&mut self) {
+        self.process.signal(Signal::TERM);
+        self.process.wait();
+        self.process = Self::serve(self.home());
+    }
+
+    #[track_caller]
+    fn serve(home: &Path) -> Process {
         let announce = "-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info";
         let process = Process::spawn(
             Self::tool("server")
                 .arg("server.properties")
-                .current_dir(&home)
+                .current_dir(home)
                 .env("KAFKA_HEAP_OPTS", "-Xms128M -Xmx512M")
                 .env("KAFKA_OPTS", announce),
         );
         process.wait_for_line("Kafka Server started");
-        Self { address, process, home }
+        process
     }
 
     /// The command for one of Kafka's tools, named as in its `bin/`: `topics`, `dump-log`.

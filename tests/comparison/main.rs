@@ -1,0 +1,92 @@
+//! Plays the same scenarios to Kafka and to shardlog, and compares what they answer.
+//!
+//! A scenario is a function that talks to one [`Side`]. It does not say what the answers should be:
+//! each goes into that side's transcript, and the two transcripts must be equal. Only a deliberate
+//! difference names its answers, with [`Side::differs`]; `docs/compatibility.md` gives its reason.
+//!
+//! `SCENARIO=fetch` plays only the scenarios whose names contain that text.
+
+mod bad_batches;
+mod batches;
+mod cluster;
+mod configs;
+mod connection;
+mod fetch;
+mod idempotence;
+mod metadata;
+mod normal;
+mod offsets;
+mod produce;
+mod requests;
+mod restart;
+mod sessions;
+mod side;
+mod topics;
+mod transcript;
+
+use std::{env, thread};
+
+use harness::{Broker, Kafka, Settings};
+
+use crate::side::{Server, Side};
+use crate::transcript::Transcript;
+
+const SETTINGS: Settings = &[
+    ("node.id", "1"),
+    ("broker.rack", "north"),
+    ("num.partitions", "2"),
+    ("log.dirs", "data"),
+    ("offsets.topic.replication.factor", "1"),
+    ("share.coordinator.state.topic.min.isr", "1"),
+    ("share.coordinator.state.topic.replication.factor", "1"),
+    ("transaction.state.log.min.isr", "1"),
+    ("transaction.state.log.replication.factor", "1"),
+    // The records' timestamps are fixed, and so lie in the past.
+    ("log.retention.ms", "-1"),
+];
+
+type Scenario = (&'static str, fn(&mut Side));
+
+macro_rules! scenarios {
+    ($($module:ident: $($function:ident),*;)*) => {
+        /// In the order of play. They share the brokers, so each names its own topics.
+        const SCENARIOS: &[Scenario] = &[$($(
+            (concat!(stringify!($module), "::", stringify!($function)), $module::$function),
+        )*)*];
+    };
+}
+
+scenarios! {
+    configs: bootstrap;
+    connection: api_versions, closes, headers, order;
+    metadata: lookups, auto_creation, pages;
+    cluster: describe_cluster, describe_quorum, elect_leaders, log_dirs;
+    topics: create, delete, grow, recreate, bounds;
+    configs: describe, list, topic_values, edit_topics, replace, edit_brokers, refusals;
+    produce: routing, acks, codecs, timestamps, topic_rules;
+    bad_batches: malformed, stricter, ceilings;
+    idempotence: producer_ids, sequences, transactions;
+    fetch: positions, limits, long_polls, followers;
+    sessions: life, changes, fairness;
+    offsets: list_offsets, epoch_ends, delete_records;
+    restart: epochs_and_producers;
+}
+
+#[test]
+fn shardlog_answers_as_kafka_does() {
+    let kafka = thread::spawn(|| play(Server::Kafka(Kafka::start(SETTINGS))));
+    let shardlog = play(Server::Shardlog(Broker::start(env!("CARGO_BIN_EXE_shardlog"), SETTINGS)));
+    let kafka = kafka.join().expect("Kafka did not start");
+    transcript::compare(&kafka, &shardlog);
+}
+
+fn play(server: Server) -> Transcript {
+    let wanted = env::var("SCENARIO").unwrap_or_default();
+    let mut side = Side::new(server);
+    // The first makes the two sides' settings equal.
+    side.play(SCENARIOS[0]);
+    let chosen: Vec<_> = SCENARIOS[1..].iter().filter(|(name, _)| name.contains(&wanted)).collect();
+    assert!(!chosen.is_empty(), "no scenario's name contains {wanted:?}");
+    chosen.into_iter().for_each(|&scenario| side.play(scenario));
+    side.into_transcript()
+}

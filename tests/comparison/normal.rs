@@ -1,0 +1,230 @@
+//! All that is ignored when two answers are compared: random ids, addresses, the clock, the prose
+//! of errors, and orders that come out of Kafka's hash tables.
+
+use std::net::SocketAddr;
+use std::time::SystemTime;
+
+use protocol::messages::*;
+use protocol::records::{Batch, BatchHeader, TimestampType};
+use protocol::{ApiKey, ErrorCode, Offset, ProducerId, Records, Str, TopicId, Uuid};
+
+/// The settings that tell the two brokers apart, or that only Kafka needs to start.
+const OWN_SETTINGS: &[&str] = &[
+    "controller.listener.names",
+    "controller.quorum.voters",
+    "listeners",
+    "log.cleaner.dedupe.buffer.size",
+    "process.roles",
+];
+
+pub trait Normal {
+    fn normalise(&mut self, aliases: &mut Aliases);
+}
+
+/// Stand-ins for what a broker has chosen for itself.
+pub struct Aliases {
+    address: SocketAddr,
+    /// An id's alias is its place here, so it must recur on one side where it does on the other.
+    topic_ids: Vec<TopicId>,
+}
+
+impl Aliases {
+    pub fn new(address: SocketAddr) -> Self {
+        Self { address, topic_ids: vec![TopicId::ZERO] }
+    }
+
+    pub fn topic(&mut self, id: &mut TopicId) {
+        let place = self.topic_ids.iter().position(|known| known == id).unwrap_or_else(|| {
+            self.topic_ids.push(*id);
+            self.topic_ids.len() - 1
+        });
+        *id = TopicId(Uuid((place as u128).to_be_bytes()));
+    }
+
+    fn address(&self, host: &mut Str, port: &mut i32) {
+        if format!("{host}:{port}") == self.address.to_string() {
+            (*host, *port) = ("the broker".into(), 0);
+        }
+    }
+}
+
+macro_rules! normal {
+    ($($type:ty => |$response:pat_param, $aliases:pat_param| $body:expr;)*) => {$(
+        impl Normal for $type {
+            fn normalise(&mut self, $aliases: &mut Aliases) {
+                let $response = self;
+                $body
+            }
+        }
+    )*};
+}
+
+normal! {
+    alter_configs::AlterConfigsResponse => |it, _| {
+        it.responses.iter_mut().for_each(|r| prose(r.error_code, &mut r.error_message));
+    };
+    // Kafka serves more, and has features; `connection::api_versions` compares those.
+    api_versions::ApiVersionsResponse => |it, _| {
+        it.api_keys.retain(|api| api.api_key == ApiKey::API_VERSIONS);
+        (it.supported_features, it.finalized_features) = Default::default();
+        it.finalized_features_epoch = -1;
+    };
+    create_partitions::CreatePartitionsResponse => |it, _| {
+        it.results.sort_by_key(|result| result.name.clone());
+        it.results.iter_mut().for_each(|r| prose(r.error_code, &mut r.error_message));
+    };
+    create_topics::CreateTopicsResponse => |it, aliases| {
+        it.topics.sort_by_key(|topic| topic.name.clone());
+        for topic in &mut it.topics {
+            aliases.topic(&mut topic.topic_id);
+            prose(topic.error_code, &mut topic.error_message);
+        }
+    };
+    delete_records::DeleteRecordsResponse => |it, _| {
+        it.topics.sort_by_key(|topic| topic.name.clone());
+        it.topics.iter_mut().for_each(|t| t.partitions.sort_by_key(|p| p.partition_index));
+    };
+    delete_topics::DeleteTopicsResponse => |it, aliases| {
+        for topic in &mut it.responses {
+            aliases.topic(&mut topic.topic_id);
+            prose(topic.error_code, &mut topic.error_message);
+        }
+        it.responses.sort_by_key(|topic| (topic.name.clone(), topic.topic_id));
+    };
+    describe_cluster::DescribeClusterResponse => |it, aliases| {
+        cluster_id(&mut it.cluster_id);
+        prose(it.error_code, &mut it.error_message);
+        it.brokers.iter_mut().for_each(|b| aliases.address(&mut b.host, &mut b.port));
+    };
+    describe_configs::DescribeConfigsResponse => |it, _| for result in &mut it.results {
+        prose(result.error_code, &mut result.error_message);
+        result.configs.retain(|config| !OWN_SETTINGS.contains(&&*config.name));
+        result.configs.sort_by_key(|config| config.name.clone());
+        for text in result.configs.iter_mut().flat_map(|config| &mut config.documentation) {
+            *text = text.chars().take(1).map(|_| '…').collect();
+        }
+    };
+    describe_log_dirs::DescribeLogDirsResponse => |it, _| for result in &mut it.results {
+        let name = result.log_dir.strip_prefix('/').and_then(|path| path.rsplit('/').next());
+        result.log_dir = name.unwrap_or("not absolute").into();
+        result.total_bytes = result.total_bytes.signum();
+        result.usable_bytes = result.usable_bytes.signum();
+        result.topics.sort_by_key(|topic| topic.name.clone());
+        result.topics.iter_mut().for_each(|t| t.partitions.sort_by_key(|p| p.partition_index));
+    };
+    // The two quorums keep different logs.
+    describe_quorum::DescribeQuorumResponse => |it, _| {
+        prose(it.error_code, &mut it.error_message);
+        for partition in it.topics.iter_mut().flat_map(|topic| &mut topic.partitions) {
+            prose(partition.error_code, &mut partition.error_message);
+            partition.leader_epoch.0 = partition.leader_epoch.0.signum();
+            partition.high_watermark.0 = partition.high_watermark.0.signum();
+            for voter in &mut partition.current_voters {
+                voter.replica_directory_id = Uuid::ZERO;
+                voter.log_end_offset = Offset(voter.log_end_offset.0.signum());
+                clock(&mut voter.last_fetch_timestamp);
+                clock(&mut voter.last_caught_up_timestamp);
+            }
+        }
+        it.nodes.iter_mut().for_each(|node| node.listeners.clear());
+    };
+    describe_topic_partitions::DescribeTopicPartitionsResponse => |it, aliases| {
+        it.topics.iter_mut().for_each(|topic| aliases.topic(&mut topic.topic_id));
+    };
+    elect_leaders::ElectLeadersResponse => |it, _| {
+        it.replica_election_results.sort_by_key(|result| result.topic.clone());
+        for result in it.replica_election_results.iter_mut().flat_map(|t| &mut t.partition_result) {
+            prose(result.error_code, &mut result.error_message);
+        }
+    };
+    fetch::FetchResponse => |it, aliases| {
+        it.session_id = it.session_id.signum();
+        it.node_endpoints.iter_mut().for_each(|n| aliases.address(&mut n.host, &mut n.port));
+        for topic in &mut it.responses {
+            aliases.topic(&mut topic.topic_id);
+            topic.partitions.iter_mut().flat_map(|p| &mut p.records).for_each(spell_out);
+        }
+    };
+    incremental_alter_configs::IncrementalAlterConfigsResponse => |it, _| {
+        it.responses.iter_mut().for_each(|r| prose(r.error_code, &mut r.error_message));
+    };
+    init_producer_id::InitProducerIdResponse => |it, _| {
+        it.producer_id = it.producer_id.min(ProducerId(0));
+    };
+    list_config_resources::ListConfigResourcesResponse => |it, _| {
+        it.config_resources.sort_by_key(|r| (r.resource_type, r.resource_name.clone()));
+    };
+    list_offsets::ListOffsetsResponse => |it, _| {
+        it.topics.sort_by_key(|topic| topic.name.clone());
+        for topic in &mut it.topics {
+            topic.partitions.sort_by_key(|partition| partition.partition_index);
+            topic.partitions.iter_mut().for_each(|partition| clock(&mut partition.timestamp));
+        }
+    };
+    metadata::MetadataResponse => |it, aliases| {
+        it.cluster_id.iter_mut().for_each(cluster_id);
+        it.brokers.iter_mut().for_each(|b| aliases.address(&mut b.host, &mut b.port));
+        it.topics.sort_by_key(|topic| topic.name.clone());
+        for topic in &mut it.topics {
+            aliases.topic(&mut topic.topic_id);
+            topic.partitions.sort_by_key(|partition| partition.partition_index);
+        }
+    };
+    offset_for_leader_epoch::OffsetForLeaderEpochResponse => |_, _| ();
+    produce::ProduceResponse => |it, aliases| {
+        for topic in &mut it.responses {
+            aliases.topic(&mut topic.topic_id);
+            topic.partition_responses.sort_by_key(|partition| partition.index);
+            for partition in &mut topic.partition_responses {
+                clock(&mut partition.log_append_time_ms);
+                // A deliberate difference, which `produce::routing` asserts.
+                if partition.error_code.is_error() {
+                    partition.log_start_offset = Offset::NONE;
+                }
+                prose(partition.error_code, &mut partition.error_message);
+                for error in &mut partition.record_errors {
+                    prose(partition.error_code, &mut error.batch_index_error_message);
+                }
+            }
+        }
+        it.responses.sort_by_key(|topic| (topic.name.clone(), topic.topic_id));
+    };
+}
+
+fn prose(code: ErrorCode, message: &mut Option<Str>) {
+    if code.is_error() {
+        *message = None;
+    }
+}
+
+fn cluster_id(id: &mut Str) {
+    if id.parse::<Uuid>().is_ok() {
+        *id = "an id".into();
+    }
+}
+
+/// Any time within ten minutes of now becomes one that stands out.
+fn clock(time_ms: &mut i64) {
+    let now = SystemTime::UNIX_EPOCH.elapsed().expect("the clock is before 1970");
+    if time_ms.abs_diff(now.as_millis() as i64) < 600_000 {
+        *time_ms = 999_999;
+    }
+}
+
+/// Replaces batches with a text of all that a consumer learns from them. That leaves out how well a
+/// codec has done, and the start of a batch that a limit has cut off.
+fn spell_out(records: &mut Records) {
+    let Records::Bytes(bytes) = records else { unreachable!("only an encoder has gaps") };
+    let mut text = String::new();
+    while let Some(mut batch) = Batch::parse(bytes.clone()) {
+        *bytes = bytes.slice(batch.header.size_bytes()..);
+        assert!(batch.crc_is_valid(), "a fetched batch has a wrong CRC");
+        if batch.header.timestamp_type() == TimestampType::LogAppendTime {
+            clock(&mut batch.header.max_timestamp_ms);
+        }
+        let header = BatchHeader { length: 0, crc: 0, ..batch.header };
+        text += &format!("{header:?} {:?} ", batch.to_records());
+    }
+    assert!(bytes.is_empty() || !text.is_empty(), "a cut-off batch stands alone");
+    *bytes = text.replace('"', "'").into();
+}
