@@ -1,6 +1,7 @@
 //! Stock Kafka clients and tools against the real binary. `tests/run` installs them.
 
 mod admin;
+mod cluster;
 mod driver;
 mod dump_log;
 mod kcat;
