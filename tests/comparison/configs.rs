@@ -226,6 +226,8 @@ pub fn edit_brokers(side: &mut Side) {
 pub fn refusals(side: &mut Side) {
     side.create("refusing", 1, &[]);
     let set = |name, value| (name, SET, Some(value));
+    let mut listeners = side.call(&requests::describe(BROKER, "1", &["listeners"]));
+    let listeners = listeners.results[0].configs[0].value.take().expect("no listeners");
     let (invalid, failed) = (E::INVALID_REQUEST, E::UNKNOWN_SERVER_ERROR);
     for (resource_type, name, step, expected) in [
         (TOPIC, "refusing", ("flush.ms", 9, Some("1")), [failed, invalid]),
@@ -234,6 +236,7 @@ pub fn refusals(side: &mut Side) {
         (LOGGER, "1", set("nothing", "INFO"), [E::INVALID_CONFIG, invalid]),
         (CLIENT_METRICS, "any", set("interval.ms", "1000"), [E::NONE, invalid]),
         (BROKER, "1", set("max.connections", "1000"), [E::NONE, invalid]),
+        (BROKER, "1", set("listeners", &listeners), [E::NONE, invalid]),
         (BROKER, "1", set("producer.id.expiration.ms", "1000"), [E::NONE, invalid]),
         (BROKER, "1", set("listener.name.plaintext.max.connections", "9"), [E::NONE, invalid]),
         (BROKER, "1", set("listener.name.plaintext.ssl.protocol", "TLSv1.2"), [E::NONE, invalid]),

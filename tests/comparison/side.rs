@@ -4,6 +4,7 @@ use std::fmt::Debug;
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Instant;
 
 use harness::{Broker, Client, Kafka, Settings, eventually};
 use protocol::messages::create_topics::CreateTopicsRequest;
@@ -168,7 +169,10 @@ impl Side {
     pub fn play(&mut self, (name, scenario): Scenario) {
         (self.scenario, self.client) = (name, self.connect());
         self.aliases = Aliases::new(self.server.address());
-        if catch_unwind(AssertUnwindSafe(|| scenario(self))).is_err() {
+        let start = Instant::now();
+        let outcome = catch_unwind(AssertUnwindSafe(|| scenario(self)));
+        println!("{}: {name} took {:.1?}", self.name(), start.elapsed());
+        if outcome.is_err() {
             let log = match &self.server {
                 Server::Kafka(kafka) => kafka.log(),
                 Server::Shardlog(broker) => broker.log(),
