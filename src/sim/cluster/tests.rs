@@ -20,6 +20,21 @@ fn a_seed_replays_exactly() {
     assert_eq!(run(12, false), again.join().unwrap());
 }
 
+/// Seeds that have failed. A change to the broker's timing gives a seed another history, so each
+/// fault also has a test of its own, beside the code that was at fault.
+macro_rules! regressions {
+    ($($name:ident: $seed:literal,)*) => {$(
+        #[test]
+        fn $name() {
+            run($seed, false);
+        }
+    )*};
+}
+
+regressions! {
+    a_follower_that_starts_afresh_keeps_no_stale_producers: 20,
+}
+
 #[test]
 #[ignore = "tests/simulate runs this, and says which seeds"]
 fn chosen_seeds() {
