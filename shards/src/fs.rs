@@ -158,7 +158,20 @@ impl File {
         let worker = SYNCS.with(Arc::clone).acquire_arc().await;
         let entry = opcode::Fsync::new(self.fd()).flags(flags).build();
         // SAFETY: the file is held.
-        unsafe { ring::submit(entry, (self.clone(), share, worker)) }.await.0.map(drop)
+        let synced = unsafe { ring::submit(entry, (self.clone(), share, worker)) }.await.0;
+        if synced.is_err() {
+            // The sync's own error is the one to report.
+            _ = self.evict().await;
+        }
+        synced.map(drop)
+    }
+
+    /// Drops the file's clean pages from the cache. After a failed writeback the kernel counts its
+    /// pages as clean, and a later recovery would read there what the disk will never have.
+    async fn evict(&self) -> io::Result<()> {
+        let file = self.clone();
+        let evict = |fd: &OwnedFd| rustix::fs::fadvise(fd, 0, None, rustix::fs::Advice::DontNeed);
+        helper::run(move || Ok(file.0.0.iter().try_for_each(evict)?)).await
     }
 
     /// Cuts the file to `len_bytes`.
