@@ -25,6 +25,9 @@ use crate::node::{Acks, Joined, Produced, Shard, Target, TopicRoutes};
 const TOPIC_IDS_FROM: i16 = 13;
 const LEADER_HINTS_FROM: i16 = 10;
 
+/// Room for the replies to a client's usual five requests in flight.
+const REPLIES_BYTES: usize = 512;
+
 /// A request whose batches are with their owners.
 pub(super) struct Pending {
     header: RequestHeader,
@@ -133,7 +136,8 @@ impl Pending {
         if !self.wants_reply {
             return produced.all(|produced| matches!(produced, Produced::Stored { .. }));
         }
-        let mut response = ProduceResponse::default();
+        let responses = Vec::with_capacity(self.topics.len());
+        let mut response = ProduceResponse { responses, ..Default::default() };
         let mut leaders = BTreeSet::new();
         for TopicProduceData { name, topic_id, partition_data } in self.topics {
             let describe = |(data, produced): (&PartitionProduceData, _)| {
@@ -166,7 +170,11 @@ impl Pending {
                 rack,
             }));
         }
-        encode_response::<ProduceRequest>(&mut output.borrow_mut(), self.header, &response);
+        let mut output = output.borrow_mut();
+        if output.bytes.is_empty() {
+            output.bytes.reserve(REPLIES_BYTES);
+        }
+        encode_response::<ProduceRequest>(&mut output, self.header, &response);
         true
     }
 }
