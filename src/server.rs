@@ -57,8 +57,7 @@ impl<H: Host> Server<H> {
     ) -> Self {
         let settings = Arc::new(settings);
         let (mailboxes, inboxes) = Mailboxes::new(shard_count);
-        let (acceptor, connections) =
-            Acceptor::new(shard_count, settings.connections_max.min(descriptors_max / 2));
+        let (acceptor, connections) = Acceptor::new(&settings, shard_count, descriptors_max / 2);
         let shard = |(inbox, connections)| ShardThread {
             settings: Arc::clone(&settings),
             mailboxes: Arc::clone(&mailboxes),

@@ -6,9 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_lock::{Semaphore, SemaphoreGuardArc};
+use futures_lite::future::or;
 use protocol::Str;
 use shards::mailbox::{self, Receiver, Sender};
 
+use crate::config::Settings;
 use crate::host::Host;
 
 const UNDELIVERED_MAX: usize = 256;
@@ -24,18 +26,24 @@ pub(crate) struct Accepted<S> {
 pub(crate) struct Acceptor<S> {
     shards: Vec<Sender<Accepted<S>>>,
     room: Arc<Semaphore>,
+    /// More room for a listener that is there for replication, so that clients cannot shut it out.
+    reserve: (Str, Arc<Semaphore>),
     next_shard: Cell<usize>,
 }
 
 impl<S: 'static> Acceptor<S> {
-    /// Returns it with each shard's end.
+    /// Returns it with each shard's end. `descriptors_max` is how many its connections may take.
     pub(crate) fn new(
+        settings: &Settings,
         shard_count: usize,
-        connections_max: usize,
+        descriptors_max: usize,
     ) -> (Self, Vec<Receiver<Accepted<S>>>) {
         let (shards, receivers) = (0..shard_count).map(|_| mailbox::new(UNDELIVERED_MAX)).unzip();
-        let room = Arc::new(Semaphore::new(connections_max));
-        (Self { shards, room, next_shard: Cell::new(0) }, receivers)
+        let reserved = if settings.listeners.len() > 1 { descriptors_max / 8 } else { 0 };
+        let room =
+            Arc::new(Semaphore::new(settings.connections_max.min(descriptors_max - reserved)));
+        let reserve = (settings.inter_broker_listener.clone(), Arc::new(Semaphore::new(reserved)));
+        (Self { shards, room, reserve, next_shard: Cell::new(0) }, receivers)
     }
 
     pub(crate) fn start<H: Host<Socket = S>>(self, host: &H, listeners: Vec<(Str, H::Listener)>) {
@@ -57,7 +65,9 @@ impl<S: 'static> Acceptor<S> {
                 Ok(socket) => {
                     is_failing = false;
                     // At the limit, this one and those in the backlog wait, as with Kafka.
-                    let place = self.room.acquire_arc().await;
+                    let second_choice =
+                        if name == self.reserve.0 { &self.reserve.1 } else { &self.room };
+                    let place = or(self.room.acquire_arc(), second_choice.acquire_arc()).await;
                     let shard =
                         self.next_shard.replace((self.next_shard.get() + 1) % self.shards.len());
                     self.shards[shard]

@@ -13,6 +13,9 @@ use super::fetch::TOPIC_IDS_FROM;
 use crate::host::Host;
 use crate::node::{Read, ReadItem, Target, View};
 
+/// Up to this size a follower's session is kept even if the shard has no memory for sessions left.
+const FOLLOWER_PARTITIONS_MAX: usize = 100_000;
+
 const OPEN: i32 = 0;
 const CLOSE: i32 = -1;
 
@@ -95,7 +98,9 @@ impl Session {
                     session.entries.iter().map(|entry| size_of::<Entry>() + entry.topic.name.len());
                 state.memory = context.api.session_memory.try_take(bytes.sum());
             }
-            match (state.memory.is_some(), session.is_full) {
+            // Without a session's rotation, a follower's busy partitions would starve the rest.
+            let is_replication = is_follower && session.entries.len() <= FOLLOWER_PARTITIONS_MAX;
+            match (state.memory.is_some() || is_replication, session.is_full) {
                 (false, false) => return Err(ErrorCode::FETCH_SESSION_ID_NOT_FOUND),
                 (false, true) => session.kept = None,
                 (true, false) if session.entries.is_empty() => session.kept = None,

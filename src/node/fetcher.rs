@@ -32,6 +32,8 @@ const INTERRUPT_DELAY: Duration = Duration::from_millis(2);
 pub(super) struct Fetcher<H: Host> {
     leader: BrokerId,
     followed: RefCell<BTreeMap<PartitionId, Rc<Followed<H>>>>,
+    /// Whether a partition has come since `added` was last told.
+    has_grown: Cell<bool>,
     added: Event,
 }
 
@@ -59,14 +61,26 @@ impl<H: Host> Shard<H> {
         }
         let mut fetchers = self.fetchers.borrow_mut();
         let fetcher = fetchers.entry(leader).or_insert_with(|| {
-            let fetcher =
-                Rc::new(Fetcher { leader, followed: RefCell::default(), added: Event::new() });
+            let fetcher = Rc::new(Fetcher {
+                leader,
+                followed: RefCell::default(),
+                has_grown: Cell::new(false),
+                added: Event::new(),
+            });
             self.host.spawn(Rc::clone(&fetcher).run(Rc::clone(self)));
             fetcher
         });
         let followed = Followed { partition: Rc::clone(partition), back_off: Cell::new(None) };
         fetcher.followed.borrow_mut().insert(partition.id, Rc::new(followed));
-        fetcher.added.notify(usize::MAX);
+        fetcher.has_grown.set(true);
+    }
+
+    /// Ends the fetches that lack a new partition. That costs their connections, so it is done once
+    /// for all the changes of a message.
+    pub(super) fn interrupt_fetchers(&self) {
+        for fetcher in self.fetchers.borrow().values().filter(|it| it.has_grown.take()) {
+            fetcher.added.notify(usize::MAX);
+        }
     }
 
     pub(super) fn unfollow(&self, leader: BrokerId, id: PartitionId) {

@@ -40,8 +40,8 @@ pub(super) enum Message<F> {
     /// From the control thread, which sends the next only after the reply. So are the rest.
     Reconcile(Part<Change, Outcome>),
     Publish(Arc<View>, BrokerEpoch, oneshot::Sender<()>),
-    /// Shows that the shard is not stuck.
-    Ping(oneshot::Sender<()>),
+    /// A reply shows that the shard is not stuck, and says whether its writes get anywhere.
+    Ping(oneshot::Sender<bool>),
     /// Ends every role and syncs every log. The reply says whether all that worked.
     Close(oneshot::Sender<bool>),
     Exit,

@@ -43,6 +43,8 @@ pub(crate) struct Shard<H: Host> {
     pub(super) reply_files: Budget,
     /// Bounds the logs that are being opened or closed at once.
     pub(super) log_changes: async_lock::Semaphore,
+    /// Bounds the searches by timestamp, each of which holds a file, a batch and a decompressor.
+    searches: async_lock::Semaphore,
     producer_ids: RefCell<Range<i64>>,
     /// Lets one request at a time ask for the next block of them.
     producer_id_turn: async_lock::Semaphore,
@@ -71,6 +73,7 @@ impl<H: Host> Shard<H> {
             partitions: RefCell::default(),
             fetchers: RefCell::default(),
             log_changes: async_lock::Semaphore::new(32),
+            searches: async_lock::Semaphore::new(8),
             producer_ids: RefCell::new(0..0),
             producer_id_turn: async_lock::Semaphore::new(1),
         })
@@ -165,20 +168,26 @@ impl<H: Host> Shard<H> {
             Message::Read(reading, part) => self.host.spawn(partition::read(shard, reading, part)),
             Message::Query(part) => self.host.spawn(async move {
                 let answer = async |id, query| match shard.partition(id) {
-                    Ok(partition) => partition.answer(query).await,
+                    Ok(partition) => partition.answer(query, &shard.searches).await,
                     Err(error) => Err(error),
                 };
                 part.answer_each(answer).await;
             }),
             Message::Reconcile(part) => self.host.spawn(async move {
                 part.answer_each(async |id, change| shard.reconcile(id, change).await).await;
+                shard.interrupt_fetchers();
             }),
             Message::Publish(view, broker_epoch, done) => {
                 self.view.replace(Rc::new(View::clone(&view)));
                 self.broker_epoch.set(broker_epoch);
                 _ = done.send(());
             }
-            Message::Ping(done) => _ = done.send(()),
+            Message::Ping(reply) => {
+                let (now, patience) = (self.host.now(), self.settings.session_timeout);
+                let partitions = self.partitions.borrow();
+                let stuck = partitions.values().filter(|it| it.is_stuck(now, patience)).count();
+                _ = reply.send(stuck == 0);
+            }
             Message::Close(done) => {
                 self.host.spawn(async move { _ = done.send(shard.close().await) })
             }

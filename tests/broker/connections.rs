@@ -161,6 +161,20 @@ fn an_idle_connection_is_closed_and_no_sooner_than_its_time() {
 }
 
 #[test]
+fn clients_cannot_fill_a_listener_that_is_there_for_replication() {
+    let (clients, brokers) = (harness::free_address(), harness::free_address());
+    let broker = start(&[
+        ("max.connections", "1"),
+        ("listeners", &format!("PLAINTEXT://{clients},BROKERS://{brokers}")),
+        ("listener.security.protocol.map", "PLAINTEXT:PLAINTEXT,BROKERS:PLAINTEXT"),
+        ("inter.broker.listener.name", "BROKERS"),
+    ]);
+    let mut client = broker.connect();
+    client.assert_served();
+    Client::connect(brokers).assert_served();
+}
+
+#[test]
 fn a_client_past_max_connections_waits_for_a_place() {
     let broker = start(&[("max.connections", "2")]);
     let [first, mut second, mut third] = [(); 3].map(|()| broker.connect());

@@ -148,7 +148,10 @@ fn flush_messages_and_flush_ms_sync_and_nothing_else_does() {
     let mut client = broker.connect();
     client.create_topic("never", 1, &[]);
     client.create_topic("each", 1, &[("flush.messages", "1")]);
-    client.create_topic("timed", 1, &[("flush.ms", "5")]);
+    // A timer of the old setting must not stand in for the new one.
+    client.create_topic("timed", 1, &[("flush.ms", "86400000")]);
+    client.append(("timed", 0), "a");
+    client.set_setting((TOPIC, "timed"), "flush.ms", "5");
 
     // The kernel counts a page when it turns dirty, so writing to it again counts only after a sync.
     let io = format!("/proc/{}/io", broker.pid());
@@ -165,6 +168,26 @@ fn flush_messages_and_flush_ms_sync_and_nothing_else_does() {
         syncs += usize::from(follows_a_sync("timed"));
         syncs >= 10 && syncs > appends / 4
     });
+}
+
+#[test]
+fn delete_records_answers_for_what_an_operator_has_already_removed() {
+    let mut broker = start(&[SMALL_SEGMENTS]);
+    fill(&broker, 8);
+    broker.stop();
+    fs::remove_file(&broker.segment_files("t", 0, "log")[0]).unwrap();
+    broker.restart();
+    let response = broker.connect().call_latest(&delete_records(("t", 0), 1));
+    let result = &response.topics[0].partitions[0];
+    assert_eq!((result.error_code, result.low_watermark.0), (ErrorCode::NONE, 3));
+}
+
+#[test]
+fn a_topic_that_is_created_in_several_steps_is_whole_when_the_answer_comes() {
+    let broker = start(&[]);
+    let mut client = broker.connect();
+    client.create_topic("t", 600, &[]);
+    (0..600).rev().for_each(|index| assert_eq!(client.append(("t", index), "a"), 0));
 }
 
 /// Makes the topic `t`, with batches of which three fill a small segment.

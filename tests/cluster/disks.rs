@@ -70,3 +70,24 @@ fn a_replica_with_a_shortened_segment_does_not_lead() {
 fn a_replica_on_a_wiped_disk_does_not_lead() {
     does_not_lead_after(|cluster| cluster.wipe(2));
 }
+
+#[test]
+fn a_directory_that_returns_gives_way_to_the_fresh_copies() {
+    let mut cluster = start_cluster_with_controller(&[]);
+    topics::create(&cluster, &[&[1, 2]], &[]);
+    write(&cluster, 0..10);
+    let (old, new) = (cluster.node(2).log_dirs().remove(0), cluster.node(2).home().join("new"));
+    let mut restart_with = |log_dirs: String, numbers| {
+        cluster.stop(&[2]);
+        cluster.node_mut(2).set("log.dirs", &log_dirs);
+        cluster.start(&[2]);
+        cluster.wait_until_in_sync(TOPIC);
+        write(&cluster, numbers);
+    };
+    restart_with(new.display().to_string(), 10..20);
+    restart_with(format!("{},{}", old.display(), new.display()), 20..30);
+
+    cluster.node(2).wait_for_line("older than its copy in another directory");
+    assert!(cluster.node(2).partition_dir(TOPIC, 0).starts_with(&new));
+    assert_eq!(numbers(&identical_replicas(&cluster, 0)), Vec::from_iter(0..30));
+}

@@ -48,6 +48,7 @@ pub(super) struct Broker<H: Host, Q> {
 #[derive(Default)]
 pub(super) struct Applied {
     pub(super) image: Image,
+    /// Behind the image while logs are being created.
     pub(super) offset: MetadataOffset,
     /// What the controller has yet to hear of, or may need for an election.
     pub(super) newly_offline: Vec<PartitionId>,
@@ -175,7 +176,7 @@ impl<H: Host, Q: Quorum> Broker<H, Q> {
         directories.vouch(&self.host, self.epoch.get(), false).await?;
         ports.listen().map_err(Fatal::Listen)?;
         self.catch_up(&mut feed, offset).await?;
-        self.apply(&feed, &mut layout).await?;
+        while !self.apply(&feed, &mut layout).await? {}
         tracing::info!("registered as broker {} of cluster {cluster_id:?}", self.settings.node_id);
         Ok((feed, layout))
     }
@@ -205,21 +206,25 @@ impl<H: Host, Q: Quorum> Broker<H, Q> {
 
     async fn catch_up(&self, feed: &mut Feed, offset: MetadataOffset) -> Result<(), Fatal> {
         while feed.offset < offset {
-            let wait_ms = (self.link.patience() / 2).as_millis() as u32;
-            let records = match self.link.call(&Call::FetchMetadata((feed.offset, wait_ms))).await?
-            {
-                (offset, Answer::Records(records)) => {
-                    feed.offset = offset;
-                    records
-                }
-                (offset, Answer::Snapshot(records)) => {
-                    *feed = Feed { image: Image::default(), offset };
-                    records
-                }
-                _ => Vec::new(),
-            };
-            records.iter().for_each(|record| feed.image.apply(record));
+            self.fetch_metadata(feed, self.link.patience() / 2).await?;
         }
+        Ok(())
+    }
+
+    async fn fetch_metadata(&self, feed: &mut Feed, wait_max: Duration) -> Result<(), Fatal> {
+        let call = Call::FetchMetadata((feed.offset, wait_max.as_millis() as u32));
+        let records = match self.link.call(&call).await? {
+            (offset, Answer::Records(records)) => {
+                feed.offset = offset;
+                records
+            }
+            (offset, Answer::Snapshot(records)) => {
+                *feed = Feed { image: Image::default(), offset };
+                records
+            }
+            _ => Vec::new(),
+        };
+        records.iter().for_each(|record| feed.image.apply(record));
         Ok(())
     }
 
@@ -227,35 +232,34 @@ impl<H: Host, Q: Quorum> Broker<H, Q> {
         loop {
             let next = MetadataOffset(feed.offset.0 + 1);
             self.catch_up(&mut feed, next).await?;
-            self.apply(&feed, &mut layout).await?;
+            while !self.apply(&feed, &mut layout).await? {
+                self.fetch_metadata(&mut feed, Duration::ZERO).await?;
+            }
         }
     }
 
+    /// Returns false if logs are left to create.
     async fn apply(
         &self,
         Feed { image, offset }: &Feed,
         layout: &mut Layout<H>,
-    ) -> Result<(), Fatal> {
+    ) -> Result<bool, Fatal> {
         let (id, epoch) = (self.settings.node_id, self.epoch.get());
         if image.broker(id).is_none_or(|broker| broker.epoch != epoch) {
             return Err(Fatal::Replaced(id));
         }
         self.is_applying.set(true);
-        layout.apply(image, epoch).await;
+        let is_complete = layout.apply(image, epoch).await;
         self.is_applying.set(false);
         let is_news = |&offline: &PartitionId| {
             image.partition(offline).is_some_and(|p| !p.offline.contains(&id))
         };
         let (newly_offline, leaderless) =
             (layout.offline().filter(is_news).collect(), layout.leaderless().collect());
-        self.applied.replace(Applied {
-            image: image.clone(),
-            offset: *offset,
-            newly_offline,
-            leaderless,
-        });
+        let offset = if is_complete { *offset } else { self.applied.borrow().offset };
+        self.applied.replace(Applied { image: image.clone(), offset, newly_offline, leaderless });
         self.notify();
-        Ok(())
+        Ok(is_complete)
     }
 
     async fn read_inbox(self: &Rc<Self>, mut inbox: Receiver<ControlMessage>) -> Result<(), Fatal> {

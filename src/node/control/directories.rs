@@ -7,6 +7,7 @@ use protocol::{BrokerEpoch, BrokerId, Str, Uuid};
 use super::Fatal;
 use crate::config::Settings;
 use crate::host::{Host, Urgency};
+use crate::metadata::Broker;
 use crate::stored::{self, During, Stored};
 
 const IDENTITY: &str = "shardlog.identity";
@@ -65,12 +66,19 @@ pub(super) struct Directory {
 }
 
 impl Directory {
-    /// Whether nothing that was written under `epoch` can have been lost.
-    pub(super) fn is_whole(&self, epoch: BrokerEpoch) -> bool {
+    /// Whether nothing that was entrusted to this broker can have been lost. A process that died
+    /// between registering and vouching never served, so the voucher before it still counts.
+    pub(super) fn is_whole(&self, registered: &Broker) -> bool {
         self.voucher.as_ref().is_some_and(|voucher| {
             let is_cached = |cache: &Str| !cache.is_empty() && *cache == self.mount.page_cache;
-            voucher.broker_epoch == epoch && voucher.page_cache.as_ref().is_none_or(is_cached)
+            (registered.served_epoch..=registered.epoch).contains(&voucher.broker_epoch)
+                && voucher.page_cache.as_ref().is_none_or(is_cached)
         })
+    }
+
+    /// The epoch of the last process that used it.
+    pub(super) fn vouched_epoch(&self) -> Option<BrokerEpoch> {
+        self.voucher.as_ref().map(|voucher| voucher.broker_epoch)
     }
 
     pub(super) fn was_stopped_cleanly(&self) -> bool {
@@ -231,5 +239,32 @@ impl Directories {
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_voucher_counts_from_the_last_epoch_that_served_and_in_its_own_page_cache() {
+        let registered =
+            Broker { served_epoch: BrokerEpoch(5), epoch: BrokerEpoch(8), ..Broker::default() };
+        for (epoch, page_cache, is_whole) in [
+            (4, None, false),
+            (5, None, true),
+            (8, Some("this boot"), true),
+            (8, Some("last boot"), false),
+            (9, None, false),
+        ] {
+            let page_cache = page_cache.map(Str::from);
+            let directory = Directory {
+                mount: Mount { path: PathBuf::new(), page_cache: "this boot".into() },
+                id: Uuid::ZERO,
+                identity: None,
+                voucher: Some(Voucher { broker_epoch: BrokerEpoch(epoch), page_cache }),
+            };
+            assert_eq!(directory.is_whole(&registered), is_whole, "{epoch}");
+        }
     }
 }

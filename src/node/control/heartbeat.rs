@@ -19,10 +19,13 @@ impl<H: Host, Q: Quorum> Broker<H, Q> {
     pub(super) async fn send_heartbeats(&self) -> Result<(), Fatal> {
         loop {
             let (offset, intent) = (self.applied.borrow().offset, self.intent.get());
-            // A broker with a stuck shard goes silent, and so loses its leaderships.
-            self.mailboxes.ask_all(Message::Ping).await;
-            // A refusal may come from a deposed controller. The metadata says what is true.
-            self.heartbeat().await?;
+            // A broker with a stuck shard or disk goes silent, and so loses its leaderships.
+            if self.mailboxes.ask_all(Message::Ping).await.contains(&Some(false)) {
+                tracing::warn!("a write to the disk does not end, so no heartbeat is sent");
+            } else {
+                // A refusal may come from a deposed controller. The metadata says what is true.
+                self.heartbeat().await?;
+            }
             let has_news = || {
                 let applied = self.applied.borrow();
                 let is_awaited = !applied.leaderless.is_empty()

@@ -1,21 +1,23 @@
 //! Which shard and directory each of this broker's replicas has, kept in step with the metadata.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use protocol::{BrokerEpoch, BrokerId, LeaderEpoch, PartitionIndex, Str, TopicId, Uuid};
 
-use super::Fatal;
 use super::directories::Directories;
+use super::{Fatal, listing};
 use crate::config::{Settings, TopicConfig};
 use crate::host::Host;
-use crate::log::{self, DirectoryName};
 use crate::metadata::{Image, Partition, PartitionId, Topic};
 use crate::node::message::{Mailboxes, Message};
 use crate::node::reconcile::{self, Change, Load, Outcome};
 use crate::node::view::{Home, ShardId, Target, TopicRoutes, View};
-use crate::stored::During;
+
+/// Creating a log takes several syncs. Doing only so many at a time keeps a large new topic from
+/// holding up a change of leader.
+const CREATIONS_MAX: usize = 256;
 
 pub(super) struct Layout<H: Host> {
     host: H,
@@ -39,6 +41,15 @@ struct Placed {
     applied: Option<Arc<Topic>>,
     config: Arc<TopicConfig>,
     homes: Vec<Home>,
+    /// False while some of its logs wait to be created.
+    is_complete: bool,
+}
+
+/// What the shards are to do for one image.
+#[derive(Default)]
+struct Plan {
+    assignments: Vec<(Target, Change)>,
+    creations: usize,
 }
 
 /// What a start has found.
@@ -87,7 +98,7 @@ impl<H: Host> Layout<H> {
         directories: &Directories,
     ) -> Result<Inventory, Fatal> {
         let own_id = self.settings.node_id;
-        let mut found = self.list_partitions(directories).await?;
+        let mut found = listing::find_partitions(&self.host, directories).await?;
         let registered = image.broker(own_id);
         if let (None, Some(&directory)) = (registered, found.values().next()) {
             let problem =
@@ -97,8 +108,13 @@ impl<H: Host> Layout<H> {
         let (mut loads, mut sole_and_missing) = (Vec::new(), Vec::new());
         for topic in image.topics() {
             let config = Arc::new(image.layers(&self.settings).topic_config(&topic.configs));
-            let mut placed =
-                Placed { name: topic.name.clone(), applied: None, config, homes: Vec::new() };
+            let mut placed = Placed {
+                name: topic.name.clone(),
+                applied: None,
+                config,
+                homes: Vec::new(),
+                is_complete: false,
+            };
             placed.homes.resize(topic.partitions.len(), Home::Elsewhere);
             let mut spread = Spread::new(self.shard_loads.len());
             for (id, state) in
@@ -122,14 +138,11 @@ impl<H: Host> Layout<H> {
         }
         for ((name, index), directory) in found {
             let path = self.paths[directory].join(format!("{name}-{index}"));
-            let aside = log::set_aside(&self.host, &path, "stray").await?;
-            tracing::warn!(
-                "{path:?} is no partition of this broker; moved it to {aside:?}, which may be deleted"
-            );
+            listing::set_aside(&self.host, &path, "no partition of this broker").await?;
         }
 
         let is_whole = |target: &Target| {
-            registered.is_some_and(|b| directories.logs()[target.directory].is_whole(b.epoch))
+            registered.is_some_and(|b| directories.logs()[target.directory].is_whole(b))
         };
         let whole = self
             .reconcile(loads)
@@ -157,8 +170,9 @@ impl<H: Host> Layout<H> {
         Ok(Inventory { whole, directory_ids })
     }
 
-    /// Brings the owners up to `image`, and only then shows it to all the shards.
-    pub(super) async fn apply(&mut self, image: &Image, broker_epoch: BrokerEpoch) {
+    /// Brings the owners up to `image`, and only then shows it to all the shards. Returns false
+    /// if logs are left for the next call to create.
+    pub(super) async fn apply(&mut self, image: &Image, broker_epoch: BrokerEpoch) -> bool {
         if self.view.image.brokers().next().is_none() {
             // Followers need the epoch and their leaders' addresses from their first fetch.
             self.publish(image, broker_epoch).await;
@@ -169,15 +183,16 @@ impl<H: Host> Layout<H> {
 
         let (before, now) = (self.view.image.layers(&self.settings), image.layers(&self.settings));
         let defaults_changed = (before.cluster, before.broker) != (now.cluster, now.broker);
-        let (mut changed, mut assignments) = (Vec::new(), Vec::new());
+        let (mut changed, mut plan) = (Vec::new(), Plan::default());
         for topic in image.topics() {
-            let applied = self.topics.get(&topic.id).and_then(|placed| placed.applied.as_ref());
+            let placed = self.topics.get(&topic.id).filter(|placed| placed.is_complete);
+            let applied = placed.and_then(|placed| placed.applied.as_ref());
             if defaults_changed || !applied.is_some_and(|applied| Arc::ptr_eq(applied, topic)) {
-                self.plan_topic(image, topic, &mut assignments);
+                self.plan_topic(image, topic, &mut plan);
                 changed.push(topic.id);
             }
         }
-        self.reconcile(assignments).await;
+        self.reconcile(plan.assignments).await;
         for id in changed {
             let Placed { name, config, homes, .. } = &self.topics[&id];
             self.view.insert(TopicRoutes {
@@ -188,6 +203,7 @@ impl<H: Host> Layout<H> {
             });
         }
         self.publish(image, broker_epoch).await;
+        self.topics.values().all(|placed| placed.is_complete)
     }
 
     async fn publish(&mut self, image: &Image, broker_epoch: BrokerEpoch) {
@@ -215,12 +231,7 @@ impl<H: Host> Layout<H> {
         removals
     }
 
-    fn plan_topic(
-        &mut self,
-        image: &Image,
-        topic: &Arc<Topic>,
-        assignments: &mut Vec<(Target, Change)>,
-    ) {
+    fn plan_topic(&mut self, image: &Image, topic: &Arc<Topic>, plan: &mut Plan) {
         let config = Arc::new(image.layers(&self.settings).topic_config(&topic.configs));
         let (mut homes, applied) = match self.topics.remove(&topic.id) {
             Some(placed) => (placed.homes, placed.applied.filter(|_| placed.config == config)),
@@ -228,22 +239,28 @@ impl<H: Host> Layout<H> {
         };
         homes.resize(topic.partitions.len(), Home::Elsewhere);
         let mut spread = Spread::new(self.shard_loads.len());
+        let mut is_complete = true;
         for ((id, state), home) in partitions(topic).zip(&mut homes) {
-            if *home == Home::Elsewhere && state.replicas.contains(&self.settings.node_id) {
-                *home = self.place(id, state, &mut spread, None).into();
-            }
-            let before =
+            let mut before =
                 applied.as_ref().and_then(|topic| topic.partitions.get(id.index.0 as usize));
+            if *home == Home::Elsewhere && state.replicas.contains(&self.settings.node_id) {
+                if plan.creations == CREATIONS_MAX {
+                    is_complete = false;
+                    continue;
+                }
+                plan.creations += 1;
+                (*home, before) = (self.place(id, state, &mut spread, None).into(), None);
+            }
             let Some(target) = home.target(id).filter(|_| before != Some(state)) else { continue };
             match state.leader {
                 BrokerId::NONE => self.leaderless.insert(id, (target, state.leader_epoch)),
                 _ => self.leaderless.remove(&id),
             };
             let (path, config) = (self.path(&topic.name, target), Arc::clone(&config));
-            assignments.push((target, Change::Assign { path, config, state: state.clone() }));
+            plan.assignments.push((target, Change::Assign { path, config, state: state.clone() }));
         }
         let (name, applied) = (topic.name.clone(), Some(Arc::clone(topic)));
-        self.topics.insert(topic.id, Placed { name, applied, config, homes });
+        self.topics.insert(topic.id, Placed { name, applied, config, homes, is_complete });
     }
 
     /// Has the shards make the changes, and returns the partitions that are open after them.
@@ -298,32 +315,6 @@ impl<H: Host> Layout<H> {
 
     fn path(&self, topic: &str, target: Target) -> PathBuf {
         self.paths[target.directory].join(format!("{topic}-{}", target.partition.index))
-    }
-
-    /// The directory of each partition on the disks. It also resumes the removal of deleted ones.
-    async fn list_partitions(
-        &self,
-        directories: &Directories,
-    ) -> Result<BTreeMap<(Str, PartitionIndex), usize>, Fatal> {
-        let (mut found, mut deleted) = (BTreeMap::new(), BTreeSet::new());
-        for (place, path) in self.paths.iter().enumerate() {
-            let entries = self.host.list(path).await.during("list", path)?;
-            for entry in entries.into_iter().filter(|entry| entry.len_bytes.is_none()) {
-                match entry.name.to_str().and_then(DirectoryName::parse) {
-                    Some(DirectoryName::Partition(topic, index)) => {
-                        if let Some(other) = found.insert((topic, index), place) {
-                            let problem =
-                                format!("and {:?} both hold {:?}", self.paths[other], entry.name);
-                            return Err(directories.logs()[place].refusal(problem));
-                        }
-                    }
-                    Some(DirectoryName::Deleted) => _ = deleted.insert(path.join(entry.name)),
-                    Some(DirectoryName::Stray) | None => {}
-                }
-            }
-        }
-        deleted.into_iter().for_each(|path| reconcile::remove_in_background(&self.host, path));
-        Ok(found)
     }
 }
 

@@ -7,6 +7,7 @@ mod directories;
 mod heartbeat;
 mod layout;
 mod link;
+mod listing;
 mod liveness;
 mod service;
 

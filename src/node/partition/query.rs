@@ -3,6 +3,7 @@
 use std::rc::Rc;
 use std::time::Duration;
 
+use async_lock::Semaphore;
 use protocol::{ErrorCode, LeaderEpoch, Offset};
 
 use super::Partition;
@@ -71,14 +72,18 @@ impl Refusable for Answer {
 }
 
 impl<H: Host> Partition<H> {
-    pub(in crate::node) async fn answer(self: &Rc<Self>, query: Query) -> Answer {
+    pub(in crate::node) async fn answer(
+        self: &Rc<Self>,
+        query: Query,
+        searches: &Semaphore,
+    ) -> Answer {
         self.replica.borrow().check_epoch(query.leader_epoch)?;
         match query.question {
             Question::Offset { seek, is_consumer, needs_leader } => {
                 if needs_leader {
                     self.check_leader()?;
                 }
-                Box::pin(self.seek(seek, is_consumer)).await
+                Box::pin(self.seek(seek, is_consumer, searches)).await
             }
             Question::EndOfEpoch(epoch) => {
                 self.check_leader()?;
@@ -111,7 +116,7 @@ impl<H: Host> Partition<H> {
         }
     }
 
-    async fn seek(&self, seek: Seek, is_consumer: bool) -> Answer {
+    async fn seek(&self, seek: Seek, is_consumer: bool, searches: &Semaphore) -> Answer {
         let (end, epoch_start) = {
             let replica = self.replica.borrow();
             let end = if is_consumer { replica.high_watermark() } else { replica.end_offset() };
@@ -134,6 +139,7 @@ impl<H: Host> Partition<H> {
             Seek::MaxTimestamp => self.log.max_timestamp_ms().max(0),
             Seek::Timestamp(timestamp_ms) => timestamp_ms,
         };
+        let _place = searches.acquire().await;
         match self.log.search(timestamp_ms).await.map_err(|error| self.unreadable(&error))? {
             Some(found) if found.offset < end.offset => {
                 let timestamp_ms = found.timestamp_ms;
@@ -154,6 +160,10 @@ impl<H: Host> Partition<H> {
             return Err(ErrorCode::OFFSET_OUT_OF_RANGE);
         }
         self.advance_start(offset);
+        // Recovery may have moved the start, without a checkpoint to say so.
+        if self.log.checkpointed().0 < offset {
+            self.request_checkpoint();
+        }
 
         let has_ended = || self.check_leader().is_err();
         self.until(|| self.log.checkpointed().0 >= offset || has_ended()).await;

@@ -3,7 +3,7 @@
 
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use protocol::Offset;
 
@@ -24,7 +24,10 @@ pub(super) struct Work {
     wants_checkpoint: bool,
     is_writing: bool,
     is_checkpointing: bool,
-    has_sync_timer: bool,
+    /// When the present write was first seen under way. Writes themselves read no clock for this.
+    seen_writing_at: Option<Instant>,
+    /// The `flush.ms` with which the soonest timer was started.
+    sync_timer_ms: Option<u64>,
     /// Nothing more is started.
     is_closed: bool,
     pub(super) has_failed: bool,
@@ -58,7 +61,7 @@ impl<H: Host> Partition<H> {
     pub(super) fn advance_start(self: &Rc<Self>, offset: Offset) {
         if offset > self.log.start_offset() && !self.work.borrow().is_truncating() {
             self.log.advance_start(offset);
-            self.queue(|work| work.wants_checkpoint = true);
+            self.request_checkpoint();
             self.watchers.borrow_mut().wake_followers();
         }
     }
@@ -77,8 +80,24 @@ impl<H: Host> Partition<H> {
     /// Saves the next recovery from reading what has been synced since the last checkpoint.
     pub(in crate::node) fn record_syncs(self: &Rc<Self>) {
         if self.log.synced_offset() > self.log.checkpointed().1 {
-            self.queue(|work| work.wants_checkpoint = true);
+            self.request_checkpoint();
         }
+    }
+
+    pub(super) fn request_checkpoint(self: &Rc<Self>) {
+        self.queue(|work| work.wants_checkpoint = true);
+    }
+
+    /// Whether one write has outlasted `patience`, when another replica could take over.
+    pub(in crate::node) fn is_stuck(&self, now: Instant, patience: Duration) -> bool {
+        let mut work = self.work.borrow_mut();
+        work.is_writing
+            && work
+                .seen_writing_at
+                .get_or_insert(now)
+                .checked_add(patience)
+                .is_some_and(|limit| now > limit)
+            && self.replica.borrow().state().replicas.len() > 1
     }
 
     /// Waits until all that was queued is written. False if it never will be.
@@ -109,6 +128,7 @@ impl<H: Host> Partition<H> {
             if let Err(error) = self.write_once().await {
                 self.fail(error);
             }
+            self.work.borrow_mut().seen_writing_at = None;
             self.settle();
         }
         self.work.borrow_mut().is_writing = false;
@@ -187,16 +207,18 @@ impl<H: Host> Partition<H> {
     /// Keeps `flush.ms`.
     pub(super) fn sync_in_time(self: &Rc<Self>) {
         let Some(flush_ms) = self.config.borrow().flush_ms else { return };
+        let timer_ms = &mut self.work.borrow_mut().sync_timer_ms;
         if self.log.synced_offset() == self.log.end_offset()
-            || std::mem::replace(&mut self.work.borrow_mut().has_sync_timer, true)
+            || timer_ms.is_some_and(|ms| ms <= flush_ms)
         {
             return;
         }
+        *timer_ms = Some(flush_ms);
         let (host, partition) = (self.host.clone(), Rc::downgrade(self));
         self.host.spawn(async move {
             host.sleep(Duration::from_millis(flush_ms)).await;
             let Some(partition) = partition.upgrade() else { return };
-            partition.work.borrow_mut().has_sync_timer = false;
+            partition.work.borrow_mut().sync_timer_ms.take_if(|ms| *ms == flush_ms);
             if let Err(error) = partition.log.sync(Urgency::Foreground).await
                 && !partition.work.borrow().is_closed
             {
