@@ -144,7 +144,11 @@ impl Session {
                     (key(&topic.topic, topic.topic_id), partition.partition, item(partition));
                 let place = *places.entry((topic.clone(), index)).or_insert(self.entries.len());
                 match self.entries.get_mut(place) {
-                    Some(entry) => entry.item = item,
+                    Some(entry) => {
+                        // A follower ignores an answer that was for the epoch before.
+                        entry.told.take_if(|_| entry.item.leader_epoch != item.leader_epoch);
+                        entry.item = item;
+                    }
                     None => self.entries.push(Entry {
                         topic,
                         index,
@@ -184,7 +188,9 @@ impl Entry {
 
     /// Notes what the client is about to be told. Returns whether that is any news.
     pub(super) fn record<F>(&mut self, read: &Read<F>) -> bool {
-        let told = (!read.error.is_error()).then_some((read.high_watermark, read.start_offset));
+        // A follower takes no offsets from an answer that tells it of a fork.
+        let is_taken_in = !read.error.is_error() && read.diverging.is_none();
+        let told = is_taken_in.then_some((read.high_watermark, read.start_offset));
         self.had_records = read.fetched.len > 0;
         std::mem::replace(&mut self.told, told) != told || self.had_records || read.is_urgent
     }
@@ -198,5 +204,45 @@ fn item(partition: &FetchPartition) -> ReadItem {
         last_epoch: partition.last_fetched_epoch.max(LeaderEpoch::NONE),
         start_offset: partition.log_start_offset,
         high_watermark: partition.high_watermark,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use protocol::LeaderEpoch;
+    use protocol::messages::fetch::FetchTopic;
+
+    use super::*;
+    use crate::log::EpochEnd;
+    use crate::node::Refusable;
+
+    fn request(epoch: i32) -> FetchRequest {
+        let current_leader_epoch = LeaderEpoch(epoch);
+        let partitions = vec![FetchPartition { current_leader_epoch, ..Default::default() }];
+        let topics = vec![FetchTopic { partitions, ..Default::default() }];
+        FetchRequest { topics, ..Default::default() }
+    }
+
+    #[test]
+    fn a_new_leader_epoch_is_told_the_offsets_again() {
+        let mut session = Session { entries: Vec::new(), kept: None, is_full: false };
+        session.merge(&request(3), true);
+        session.entries[0].told = Some((Offset(16), Offset::ZERO));
+        session.merge(&request(3), true);
+        assert!(session.entries[0].told.is_some());
+        session.merge(&request(5), true);
+        assert_eq!(session.entries[0].told, None);
+    }
+
+    #[test]
+    fn the_answer_after_a_fork_is_news() {
+        let mut session = Session { entries: Vec::new(), kept: None, is_full: false };
+        session.merge(&request(3), true);
+        let mut read = Read::<()>::refused(ErrorCode::NONE);
+        read.diverging = Some(EpochEnd { epoch: LeaderEpoch(2), end_offset: Offset(80) });
+        assert!(session.entries[0].record(&read));
+        (read.diverging, read.is_urgent) = (None, false);
+        assert!(session.entries[0].record(&read));
+        assert!(!session.entries[0].record(&read));
     }
 }

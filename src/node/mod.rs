@@ -20,5 +20,7 @@ pub(crate) use partition::{
     Acks, LeaderHint, Position, Produced, Query, Question, Read, ReadItem, Reader, Seek,
 };
 pub(crate) use scatter::Joined;
+#[cfg(test)]
+pub(crate) use scatter::Refusable;
 pub(crate) use shard::Shard;
 pub(crate) use view::{Target, TopicRoutes, View};

@@ -38,6 +38,8 @@ pub(crate) struct Replica {
     end_offset: Offset,
     high_watermark: Offset,
     producers: Producers,
+    /// The truncation that is under way ends what is known of the producers.
+    has_skipped: bool,
     /// When the hand-off or the change of role that is under way began.
     changing_since: Option<Instant>,
 }
@@ -80,6 +82,7 @@ impl Replica {
             end_offset: Offset::ZERO,
             high_watermark: Offset::ZERO,
             producers: Producers::default(),
+            has_skipped: false,
             changing_since: None,
         }
     }
@@ -219,13 +222,22 @@ impl Replica {
     /// The log now ends at `end_offset`. If it was emptied to start there, that is committed.
     pub(crate) fn truncated(&mut self, end_offset: Offset) {
         if end_offset > self.end_offset {
-            // The producers have moved on in the records that were skipped.
-            (self.high_watermark, self.producers) = (end_offset, Producers::default());
-        } else {
-            self.high_watermark = self.high_watermark.min(end_offset);
-            self.producers.truncate(end_offset);
+            self.skip_to(end_offset);
         }
+        if std::mem::take(&mut self.has_skipped) {
+            self.producers = Producers::default();
+        }
+        self.high_watermark = self.high_watermark.min(end_offset);
+        self.producers.truncate(end_offset);
         (self.next_offset, self.end_offset) = (end_offset, end_offset);
+    }
+
+    /// The log is about to be emptied to start at `offset`, where its leader's does. What that has
+    /// had since this replica's high watermark cannot be known, and so neither can the producers.
+    pub(crate) fn skip_to(&mut self, offset: Offset) {
+        if offset > self.high_watermark {
+            (self.high_watermark, self.has_skipped) = (offset, true);
+        }
     }
 
     pub(crate) fn expire_producers(&mut self, before_ms: i64) {

@@ -26,6 +26,8 @@ pub(super) struct Drive {
     /// Each comes after this many more calls of its kind.
     crash: Cell<Option<(u64, Crash)>>,
     failure: Cell<Option<(u64, Errno)>>,
+    /// No call ends before this much time has passed in the world.
+    hangs_until: Cell<Duration>,
     /// Has one more reference for each open file.
     descriptors: Rc<()>,
     bytes_read: Cell<u64>,
@@ -185,7 +187,7 @@ impl SimHost {
             self.stop_if_dead().await;
         }
         // Others may see the effect well before the caller hears of it.
-        let delay = self.delay(call);
+        let delay = self.delay(call) + drive.hangs_until.get().saturating_sub(executor.elapsed());
         let (returns, machine) = (executor.now() + delay, self.machine.clone());
         let takes_effect = if executor.chance(0.25) { executor.delay(delay) } else { delay };
         executor.after(takes_effect, move || machine.0.drive.finish(id, outcome));
@@ -306,6 +308,11 @@ impl Machine {
     /// calls that open something, ENOSPC for changing and syncing, and anything else for every call.
     pub(crate) fn fail_after(&self, calls: u64, errno: Errno) {
         self.0.drive.failure.set(Some((calls, errno)));
+    }
+
+    /// Holds up every call that begins within `duration`, until that has passed.
+    pub(crate) fn hang_disk(&self, duration: Duration) {
+        self.0.drive.hangs_until.set(self.0.world.executor.elapsed() + duration);
     }
 
     /// Calls off the planned crash and failure. Returns whether either was still to come.

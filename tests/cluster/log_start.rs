@@ -9,8 +9,8 @@ use protocol::{ErrorCode, Offset};
 use crate::records::{
     VERSION, assert_serves, batches, fetch, fetch_request, numbers, produce_request, stored, write,
 };
-use crate::start_cluster;
 use crate::topics::{self, TOPIC};
+use crate::{start_cluster, start_cluster_with_controller};
 
 /// A few records to a segment.
 const SMALL_SEGMENTS: (&str, &str) = ("internal.segment.bytes", "1000");
@@ -92,4 +92,24 @@ fn a_follower_may_begin_again_inside_a_batch() {
     cluster.kill(&[1]);
     cluster.wait_for(TOPIC, "the next leader", |state| state.leader == Some(2));
     assert_eq!(fetch(cluster.node(2), &fetch_request(0, 4)).log_start_offset, Offset(4));
+}
+
+#[test]
+fn a_follower_that_forked_before_the_leaders_start_gives_up_those_records_before_it_joins() {
+    let mut cluster = start_cluster_with_controller(&[]);
+    let settings = [("min.insync.replicas", "1"), ("unclean.leader.election.enable", "true")];
+    topics::create(&cluster, &[&[1, 2]], &settings);
+    write(&cluster, 0..5);
+    cluster.stop(&[2]);
+    write(&cluster, 5..8);
+    cluster.kill(&[1]);
+    cluster.start(&[2]);
+    cluster.wait_for(TOPIC, "an unclean election", |state| state.leader == Some(2));
+    write(&cluster, 5..12);
+    delete_before(cluster.node(2), 8);
+
+    cluster.start(&[1]);
+    cluster.node(1).wait_for_line("from offset 8 to 8");
+    cluster.wait_until_in_sync(TOPIC);
+    assert_eq!(first_stored(cluster.node(1)), Some(8));
 }

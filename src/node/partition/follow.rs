@@ -61,7 +61,13 @@ impl<H: Host> Partition<H> {
             }
             ErrorCode::NONE if fork.epoch != LeaderEpoch::NONE => {
                 let own_end = self.log.end_of_epoch(fork.epoch).1.unwrap_or(asked.fetch_offset);
-                self.truncate(fork.end_offset.clamp(Offset::ZERO, own_end));
+                let end_offset = fork.end_offset.clamp(Offset::ZERO, own_end);
+                // The true fork may lie before the leader's start, so nothing before that is kept.
+                if end_offset == answer.log_start_offset {
+                    self.replica.borrow_mut().skip_to(end_offset);
+                    self.advance_start(end_offset);
+                }
+                self.truncate(end_offset);
             }
             ErrorCode::NONE => {
                 if let Some(base_offset) = self.batch_around_start(&answer) {

@@ -181,7 +181,8 @@ impl<H: Host> Partition<H> {
         if item.last_epoch != LeaderEpoch::NONE && replica.is_leader() {
             let end = replica.end_of_epoch(item.last_epoch, self.log.end_of_epoch(item.last_epoch));
             let end = end.ok_or(ErrorCode::OFFSET_OUT_OF_RANGE)?;
-            if end.epoch < item.last_epoch || end.end_offset < item.offset {
+            let has_forked = end.epoch < item.last_epoch || end.end_offset < item.offset;
+            if has_forked || self.may_have_forked_before_start(&reading.reader, item) {
                 read.diverging = Some(end);
                 return Ok(None);
             }
@@ -203,6 +204,16 @@ impl<H: Host> Partition<H> {
                 self.count_progress(image, id, epoch, item).map(Some)
             }
         }
+    }
+
+    /// Whether all of a follower's records lie before this log's start, in an epoch that has been
+    /// deleted here. Nothing is left to check them against.
+    fn may_have_forked_before_start(&self, reader: &Reader, item: &ReadItem) -> bool {
+        matches!(reader, Reader::Follower { .. })
+            && item.offset == self.log.start_offset()
+            && (Offset::ZERO..item.offset).contains(&item.start_offset)
+            && item.last_epoch < item.leader_epoch
+            && self.log.epoch_at(item.offset).is_none_or(|first| first > item.last_epoch)
     }
 
     /// Returns the end of what the follower may have.

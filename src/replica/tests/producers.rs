@@ -114,3 +114,16 @@ fn a_log_that_starts_afresh_forgets_its_producers() {
     rig.elect(1);
     assert_eq!(rig.accept(sequenced(0, 40)), NEW);
 }
+
+#[test]
+fn a_cut_to_the_leaders_start_keeps_only_producers_that_are_known_to_be_its_own() {
+    for (high_watermark, retry) in [(0, NEW), (1, duplicate_at(0))] {
+        let mut rig = Rig::led_by(2, &[2]);
+        assert!(rig.copy(placed(sequenced(0, 0), 0, 0)));
+        rig.replica.follow_high_watermark(Offset(high_watermark));
+        rig.replica.skip_to(Offset(1));
+        rig.replica.truncated(Offset(1));
+        rig.elect(1);
+        assert_eq!(rig.accept(sequenced(0, 0)), retry);
+    }
+}

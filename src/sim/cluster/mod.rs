@@ -72,11 +72,7 @@ struct Outcome {
 /// Panics if a rule is broken. With `is_verbose`, prints the faults and the nodes' log lines.
 fn run(seed: u64, is_verbose: bool) -> Outcome {
     let mut cluster = Cluster::new(seed, is_verbose);
-    cluster.note(format_args!("{:?}", cluster.shared.shape));
-    cluster.run_until("the brokers register", |cluster| cluster.check_brokers());
-    cluster.spawn_client(admin::create_topics);
-    cluster.await_clients();
-    cluster.start_load();
+    cluster.start();
     cluster.inflict_faults();
     cluster.end()
 }
@@ -100,7 +96,12 @@ impl Cluster {
         Self { shared, nodes, client_machines: Vec::new(), rng, transcript, world }
     }
 
-    fn start_load(&mut self) {
+    /// Founds the cluster, creates its topics and puts it under load.
+    fn start(&mut self) {
+        self.note(format_args!("{:?}", self.shared.shape));
+        self.run_until("the brokers register", |cluster| cluster.check_brokers());
+        self.spawn_client(admin::create_topics);
+        self.await_clients();
         for topic in self.shared.shape.topics.clone() {
             for _ in 0..self.rng.usize(1..=2) {
                 self.spawn_client(async move |client| producer::produce(client, topic, true).await);

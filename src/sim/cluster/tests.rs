@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use super::{Outcome, run};
+use super::{Cluster, Outcome, run};
+use crate::metadata::BrokerStatus;
 
 #[test]
 fn clusters_keep_their_promises_under_faults() {
@@ -20,6 +21,23 @@ fn a_seed_replays_exactly() {
     assert_eq!(run(12, false), again.join().unwrap());
 }
 
+#[test]
+fn a_broker_whose_disk_hangs_is_fenced_until_it_works_again() {
+    // The quorum's disks are elsewhere, so only the heartbeats can tell the controller.
+    let suits = |cluster: &Cluster| {
+        let shape = &cluster.shared.shape;
+        shape.broker_count == 3 && shape.voters[0].0 > 3 && shape.topics[0].factor == 3
+    };
+    let mut cluster = (0..).map(|seed| Cluster::new(seed, false)).find(suits).unwrap();
+    cluster.start();
+    let (id, hang) = (cluster.nodes[0].id, cluster.shared.shape.session_timeout * 4);
+    cluster.nodes[0].machine.hang_disk(hang);
+    cluster.run_for(hang);
+    let status = cluster.shared.monitor.borrow().image().broker(id).map(|broker| broker.status);
+    assert_eq!(status, Some(BrokerStatus::Fenced));
+    cluster.end();
+}
+
 /// Seeds that have failed. A change to the broker's timing gives a seed another history, so each
 /// fault also has a test of its own, beside the code that was at fault.
 macro_rules! regressions {
@@ -33,6 +51,9 @@ macro_rules! regressions {
 
 regressions! {
     a_follower_that_starts_afresh_keeps_no_stale_producers: 20,
+    a_follower_hears_the_high_watermark_after_a_cut: 2223297322000309,
+    a_follower_hears_the_high_watermark_after_a_cut_on_an_idle_partition: 2223297322000858,
+    a_fork_before_the_leaders_start_leaves_no_stale_producers: 2223297322000767,
 }
 
 #[test]
