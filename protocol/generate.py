@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Writes src/messages/ from the message schemas in Kafka's client jar.
+"""Writes src/messages/ from the message schemas in Kafka's jars.
 
 To add an API, name it in APIS and run this script.
 """
@@ -17,28 +17,72 @@ from typing import Any
 
 # An API stands for its request and response. A schema that is neither goes by its own name.
 APIS = [
+    "AddOffsetsToTxn",
+    "AddPartitionsToTxn",
     "AlterConfigs",
     "ApiVersions",
+    "ConsumerGroupDescribe",
+    "ConsumerGroupHeartbeat",
+    "ConsumerProtocolAssignment",
+    "ConsumerProtocolSubscription",
     "CreatePartitions",
     "CreateTopics",
+    "DeleteGroups",
     "DeleteRecords",
     "DeleteTopics",
     "DescribeCluster",
     "DescribeConfigs",
+    "DescribeGroups",
     "DescribeLogDirs",
+    "DescribeProducers",
     "DescribeQuorum",
     "DescribeTopicPartitions",
+    "DescribeTransactions",
     "ElectLeaders",
+    "EndTxn",
     "Fetch",
     "FindCoordinator",
+    "Heartbeat",
     "IncrementalAlterConfigs",
     "InitProducerId",
+    "JoinGroup",
+    "LeaveGroup",
     "ListConfigResources",
+    "ListGroups",
     "ListOffsets",
+    "ListTransactions",
     "Metadata",
+    "OffsetCommit",
+    "OffsetDelete",
+    "OffsetFetch",
     "OffsetForLeaderEpoch",
     "Produce",
+    "SyncGroup",
+    "TxnOffsetCommit",
+    "WriteTxnMarkers",
 ]
+
+# The records of the internal topics, by module. Each stands for its key and its value.
+RECORDS = {
+    "group_log": [
+        "OffsetCommit",
+        "GroupMetadata",
+        "ConsumerGroupMetadata",
+        "ConsumerGroupMemberMetadata",
+        "ConsumerGroupTargetAssignmentMetadata",
+        "ConsumerGroupTargetAssignmentMember",
+        "ConsumerGroupCurrentMemberAssignment",
+        "ConsumerGroupRegularExpression",
+    ],
+    "transaction_log": ["TransactionLog"],
+}
+
+# Tagged offsets that only shardlog's brokers send each other, by schema and struct.
+OWN_TAG = 10_000
+OWN_FIELDS = {
+    ("FetchRequest", "FetchPartition"): "SyncedOffset",
+    ("FetchResponse", "PartitionData"): "SettledOffset",
+}
 
 CRATE = Path(__file__).resolve().parent
 MESSAGES = CRATE / "src" / "messages"
@@ -66,14 +110,14 @@ NEWTYPES = [
     ("int16", r"ApiKey", "ApiKey"),
     ("int16", r"ProducerEpoch", "ProducerEpoch"),
     ("int32", r"\.(Controller|Leader|Node|Voter)Id", "BrokerId"),
-    ("int32", r"\.(Index|Partition|PartitionId|PartitionIndex)", "PartitionIndex"),
-    ("int32", r"(Leader|LastFetched|LastOffset)Epoch", "LeaderEpoch"),
+    ("int32", r"\.(Index|[Pp]artition|PartitionId|PartitionIndex)", "PartitionIndex"),
+    ("int32", r"([Ll]eader|LastFetched|LastOffset)Epoch", "LeaderEpoch"),
     ("int32", r"(EpochEndOffset|SnapshotId)\.Epoch", "LeaderEpoch"),
-    ("[]int32", r"\.(Partitions|PartitionIndexes)", "PartitionIndex"),
-    ("int64", r"Offset|Watermark", "Offset"),
+    ("[]int32", r"\.(Partitions|PartitionIds|PartitionIndexes)", "PartitionIndex"),
+    ("int64", r"[Oo]ffset|Watermark", "Offset"),
     ("int64", r"(Broker|Replica)Epoch", "BrokerEpoch"),
     ("int64", r"ProducerId", "ProducerId"),
-    ("uuid", r"TopicId", "TopicId"),
+    ("uuid", r"[Tt]opicId", "TopicId"),
 ]
 ENTITY_TYPES = {"brokerId": "BrokerId", "producerId": "ProducerId"}
 CRATE_TYPES = {"Inflexible", "Records", "Str", "Uuid"} | {
@@ -223,11 +267,22 @@ def parse_field(schema: Json, struct_name: str, field: Json, within: range) -> F
     )
 
 
+def own_fields(schema: Json, struct_name: str) -> list[Json]:
+    name = OWN_FIELDS.get((schema["name"], struct_name))
+    versions = schema["flexibleVersions"]
+    field = {"type": "int64", "versions": versions, "tag": OWN_TAG, "default": -1}
+    return [{"name": name, **field}] if name else []
+
+
 def parse_struct(schema: Json, name: str, fields: list[Json], within: range) -> Struct:
+    fields = [
+        {"versions": field.get("taggedVersions"), **field}
+        for field in fields + own_fields(schema, name)
+    ]
     fields = [field for field in fields if parse_versions(field["versions"], within)]
-    tags = [int(field["tag"]) for field in fields if "tag" in field]
-    if tags != sorted(tags):
-        sys.exit(f"{schema['name']}: message! needs the tags of {name} in rising order")
+    # message! needs the tags in rising order.
+    tagged = iter(sorted((f for f in fields if "tag" in f), key=lambda f: int(f["tag"])))
+    fields = [next(tagged) if "tag" in field else field for field in fields]
     return Struct(
         name, tuple(parse_field(schema, name, field, within) for field in fields)
     )
@@ -303,6 +358,24 @@ def data_module(schema: Json) -> str:
     return module(f"The {root.name} format", implementation, set(), [root])
 
 
+def records_module(name: str, records: list[str], schemas: dict[str, Json]) -> str:
+    roots, implementations = [], []
+    for record in records:
+        key, value = schemas[f"{record}Key"], schemas[f"{record}Value"]
+        roots += [
+            parse_struct(s, s["name"], s["fields"], stable_versions(s))
+            for s in (key, value)
+        ]
+        implementations.append(
+            f"impl RecordKey for {key['name']} {{\n"
+            f"const TYPE: i16 = {key['apiKey']};\n"
+            f"{version_constants(value, '')}"
+            f"type Value = {value['name']};\n}}"
+        )
+    subject = f"The records of the {name.replace('_', ' ')}"
+    return module(subject, "\n\n".join(implementations), {"RecordKey"}, roots)
+
+
 def index_module(names: list[str], apis: list[str]) -> str:
     return (
         f"//! Kafka's messages, a module for each API. {NOTICE}\n\n"
@@ -316,15 +389,15 @@ def index_module(names: list[str], apis: list[str]) -> str:
 def read_schemas() -> dict[str, Json]:
     kafka = CRATE.parent / "tests" / "kafka" / "kafka"
     jars = Path(subprocess.check_output([kafka, "classpath"], text=True).strip()).parent
-    (path,) = jars.glob("kafka-clients-*[0-9].jar")
-    with zipfile.ZipFile(path) as jar:
-        return {
-            Path(entry).stem: json.loads(
-                re.sub(r"(?m)^\s*//.*$", "", jar.read(entry).decode())
-            )
-            for entry in jar.namelist()
-            if re.fullmatch(r"common/message/\w+\.json", entry)
-        }
+    schemas = {}
+    for name in ("clients", "group-coordinator", "transaction-coordinator"):
+        (path,) = jars.glob(f"kafka-{name}-[0-9]*[0-9].jar")
+        with zipfile.ZipFile(path) as jar:
+            for entry in jar.namelist():
+                if re.fullmatch(r"common/message/\w+\.json", entry):
+                    text = re.sub(r"(?m)^\s*//.*$", "", jar.read(entry).decode())
+                    schemas[Path(entry).stem] = json.loads(text)
+    return schemas
 
 
 def rustfmt(source: str) -> str:
@@ -335,7 +408,9 @@ def rustfmt(source: str) -> str:
 
 def generate(names: list[str], schemas: dict[str, Json]) -> dict[str, str]:
     apis = [name for name in names if f"{name}Request" in schemas]
-    sources = {"mod": index_module(names, apis)}
+    sources = {"mod": index_module(sorted([*names, *RECORDS]), apis)}
+    for name, records in RECORDS.items():
+        sources[name] = records_module(name, records, schemas)
     for name in names:
         if name in apis:
             source = api_module(

@@ -4,6 +4,7 @@ mod api;
 mod cli;
 mod config;
 mod controller;
+mod coordinator;
 mod host;
 mod log;
 mod metadata;

@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 
 use bytes::Bytes;
 
-use crate::{ApiKey, DecodeError, ErrorCode, Output, Reader, Wire, Writer};
+use crate::{ApiKey, DecodeError, ErrorCode, Output, Reader, Str, Wire, Writer};
 
 /// The body of a request, and the facts about its API.
 pub trait Request: Wire + Clone + Debug + Default + PartialEq {
@@ -57,6 +57,15 @@ pub fn decode_request<R: Request>(frame: &Bytes) -> Result<R, DecodeError> {
     reader.take(usize::try_from(client_id_bytes).unwrap_or(0))?;
     reader.tagged_fields(|_, _| Ok(()))?;
     reader.read()
+}
+
+/// The client id in a request's header. Null and unreadable ones are empty.
+pub fn client_id(frame: &[u8]) -> Str {
+    let id = frame.get(RequestHeader::BYTES..).and_then(|rest| {
+        let (length, rest) = rest.split_first_chunk()?;
+        rest.get(..usize::try_from(i16::from_be_bytes(*length)).ok()?)
+    });
+    String::from_utf8_lossy(id.unwrap_or_default()).into()
 }
 
 /// Appends the response to the request that had this header.

@@ -4,6 +4,7 @@ mod codes;
 mod frame;
 mod ids;
 pub mod messages;
+mod record_key;
 pub mod records;
 #[cfg(test)]
 mod tests;
@@ -11,12 +12,14 @@ mod wire;
 
 pub use codes::{ApiKey, ErrorCode};
 pub use frame::{
-    Request, RequestHeader, decode_request, decode_response, encode_request, encode_response,
+    Request, RequestHeader, client_id, decode_request, decode_response, encode_request,
+    encode_response,
 };
 pub use ids::{
     BrokerEpoch, BrokerId, LeaderEpoch, Offset, ParseUuidError, PartitionIndex, ProducerEpoch,
     ProducerId, TopicId, Uuid,
 };
+pub use record_key::{RecordKey, decode_versioned, encode_versioned, leading_number};
 pub use wire::{DecodeError, Inflexible, Output, Reader, Records, Wire, Writer, decode, encode};
 
 /// A string in a message. It owns its text, so keeping a name never keeps a request's buffer.

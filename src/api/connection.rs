@@ -13,6 +13,7 @@ use std::rc::Rc;
 use std::task::Poll;
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures_lite::future::{or, pending, zip};
 use protocol::{ApiKey, DecodeError, Output, RequestHeader, Str};
 
@@ -131,22 +132,26 @@ impl<H: Host> Connection<H> {
     async fn handle(&self, frame: Frame, session: &mut Option<Session>) -> Result<(), Closing> {
         self.count_activity();
         let header = RequestHeader::peek(&frame.bytes)?;
-        let (api, listener) = (&*self.api, &self.listener);
-        let context = Context { api, shard: &api.shard, listener, version: header.api_version };
         if header.api_key == ApiKey::PRODUCE {
-            let pending = produce::begin(&context, header, frame).await?;
+            let Frame { bytes, charge, capacity } = frame;
+            let context = self.context(header, &bytes);
+            let pending = produce::begin(&context, header, capacity, charge).await?;
             self.produces.borrow_mut().push_back(pending);
             self.unanswered.update(|count| count + 1);
             return Ok(());
         }
-        Box::pin(self.answer(&context, header, frame, session)).await
+        Box::pin(self.answer(header, frame, session)).await
+    }
+
+    fn context<'a>(&'a self, header: RequestHeader, frame: &'a Bytes) -> Context<'a, H> {
+        let Self { api, socket, listener, .. } = self;
+        Context { api, shard: &api.shard, listener, version: header.api_version, socket, frame }
     }
 
     /// The client decides how long this takes, by a long poll or by not reading. So the frame must
     /// not keep other connections from their memory meanwhile.
     async fn answer(
         &self,
-        context: &Context<'_, H>,
         header: RequestHeader,
         Frame { bytes, charge, .. }: Frame,
         session: &mut Option<Session>,
@@ -159,7 +164,7 @@ impl<H: Host> Connection<H> {
         };
         let in_turn = async {
             self.until(|| self.has_answered_all()).await;
-            or(dispatch::answer(context, header, &bytes, session), left).await
+            or(dispatch::answer(&self.context(header, &bytes), header, session), left).await
         };
         let in_the_way = async {
             let FrameLimits { memory, patience_when_contended, .. } = &self.api.limits;

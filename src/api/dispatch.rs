@@ -2,7 +2,6 @@
 
 use std::ops::RangeInclusive;
 
-use bytes::Bytes;
 use protocol::messages::alter_configs::AlterConfigsRequest;
 use protocol::messages::api_versions::ApiVersionsRequest;
 use protocol::messages::create_partitions::CreatePartitionsRequest;
@@ -62,9 +61,9 @@ macro_rules! served {
         pub(super) async fn answer<H: Host>(
             context: &Context<'_, H>,
             header: RequestHeader,
-            frame: &Bytes,
             session: &mut Option<Session>,
         ) -> Result<Reply<H::File>, Closing> {
+            let frame = context.frame;
             Ok(match header.api_key {
                 ApiKey::FETCH => fetch::fetch(context, header, decode_request(frame)?, session).await,
                 ApiKey::API_VERSIONS if !ApiVersionsRequest::VERSIONS.contains(&header.api_version) => {

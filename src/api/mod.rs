@@ -4,6 +4,7 @@ mod acceptor;
 mod admin;
 mod cluster;
 mod connection;
+mod coordinators;
 mod describe_configs;
 mod dispatch;
 mod fetch;
@@ -20,6 +21,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 pub(crate) use acceptor::{Accepted, Acceptor};
+use bytes::Bytes;
 use protocol::{ApiKey, Str};
 use shards::mailbox::Receiver;
 use shards::{Budget, Priority};
@@ -46,6 +48,8 @@ struct Context<'a, H: Host> {
     /// The name of the listener that the client called.
     listener: &'a Str,
     version: i16,
+    socket: &'a H::Socket,
+    frame: &'a Bytes,
 }
 
 impl<H: Host> Api<H> {
@@ -86,6 +90,15 @@ impl<H: Host> Api<H> {
 impl<H: Host> Context<'_, H> {
     fn image(&self) -> Image {
         self.shard.view().image.clone()
+    }
+
+    fn client_id(&self) -> Str {
+        protocol::client_id(self.frame)
+    }
+
+    /// As Kafka shows it: a slash, and the address.
+    fn client_host(&self) -> Str {
+        format!("/{}", self.shard.host.peer(self.socket).ip().to_canonical()).into()
     }
 }
 

@@ -19,7 +19,7 @@ use shards::Charge;
 
 use super::cluster::{address, current_leader};
 use super::{Context, duration, is_internal};
-use crate::host::{Frame, Host, Slice};
+use crate::host::{Host, Slice};
 use crate::node::{Acks, Joined, Produced, Shard, Target, TopicRoutes};
 
 const TOPIC_IDS_FROM: i16 = 13;
@@ -42,10 +42,11 @@ pub(super) struct Pending {
 pub(super) async fn begin<H: Host>(
     context: &Context<'_, H>,
     header: RequestHeader,
-    frame: Frame,
+    buffer_capacity: usize,
+    charge: Charge,
 ) -> Result<Pending, DecodeError> {
     let ProduceRequest { transactional_id, acks, timeout_ms, topic_data: mut topics } =
-        decode_request(&frame.bytes)?;
+        decode_request(context.frame)?;
     topics.retain(|topic| !topic.partition_data.is_empty());
     let (shard, view) = (context.shard, context.shard.view());
     let mut checks = Checks { context, now_ms: shard.host.wall_ms(), slice: Slice::default() };
@@ -80,8 +81,8 @@ pub(super) async fn begin<H: Host>(
         -1 => Acks::All { deadline: shard.host.now() + duration(timeout_ms) },
         _ => Acks::Leader,
     };
-    let produced = shard.produce(waits_for, frame.capacity, batches).await;
-    Ok(Pending { header, wants_reply: acks != 0, topics, produced, _charge: frame.charge })
+    let produced = shard.produce(waits_for, buffer_capacity, batches).await;
+    Ok(Pending { header, wants_reply: acks != 0, topics, produced, _charge: charge })
 }
 
 struct Checks<'a, H: Host> {

@@ -1,7 +1,10 @@
 //! Settings. Parsing, DescribeConfigs and the reference page all come from one [`table`].
 
+mod cleaner;
 mod describe;
 mod dynamic;
+mod groups;
+mod internal_topics;
 mod layers;
 mod listeners;
 mod properties;
@@ -14,10 +17,12 @@ mod sources;
 mod table;
 #[cfg(test)]
 mod tests;
+mod transactions;
 mod value;
 
 pub(crate) use describe::{Entry, ResourceType};
 pub(crate) use dynamic::{Scope, check_topic_overrides};
+pub(crate) use internal_topics::InternalTopic;
 pub(crate) use layers::{Layers, Overrides, TopicConfig};
 pub(crate) use listeners::Listener;
 pub(crate) use quorum::Voter;

@@ -7,10 +7,14 @@ use std::time::Duration;
 use protocol::{BrokerId, Str};
 use tracing::Level;
 
+use super::cleaner::CleanerSettings;
+use super::groups::GroupSettings;
+use super::internal_topics::InternalTopic;
 use super::layers::Overrides;
 use super::listeners::{Listener, Listeners};
 use super::quorum::{Membership, Voter};
 use super::sources::{ConfigError, Given, Notice};
+use super::transactions::TransactionSettings;
 use super::value::quoted;
 
 /// What is fixed from start to stop. Topic defaults can change, and come from [`super::Layers`].
@@ -75,6 +79,13 @@ pub(crate) struct Settings {
     pub rack_aware_fetch: bool,
     /// For this broker's registration. A leader obeys its partition's `min_isr`.
     pub min_insync_replicas: i32,
+    pub cleaner: CleanerSettings,
+    pub groups: GroupSettings,
+    pub transactions: TransactionSettings,
+    pub offsets_topic: InternalTopic,
+    pub transactions_topic: InternalTopic,
+    /// How long a coordinator's reply waits for its records to be committed.
+    pub coordinator_write_timeout: Duration,
     /// Every setting that was given, as text.
     pub(super) given: Overrides,
 }
@@ -187,6 +198,12 @@ impl Settings {
             replica_fetch_bytes_min: get("replica.fetch.min.bytes").integer(),
             rack_aware_fetch: rack_aware_fetch(given)?,
             min_insync_replicas: get("min.insync.replicas").integer(),
+            cleaner: CleanerSettings::read(given)?,
+            groups: GroupSettings::read(given)?,
+            transactions: TransactionSettings::read(given)?,
+            offsets_topic: InternalTopic::offsets(given),
+            transactions_topic: InternalTopic::transactions(given),
+            coordinator_write_timeout: period("offsets.commit.timeout.ms"),
             given: given.to_overrides(),
         })
     }

@@ -5,10 +5,10 @@ use std::rc::Rc;
 use bytes::{Bytes, BytesMut};
 use protocol::records::{Batch, BatchHeader};
 
-use super::Log;
 use super::index::{Entry, OffsetEntry, TimeEntry};
 use super::segment::{Segment, Summary};
 use super::tail::{Held, Origin};
+use super::{Aborted, Log};
 use crate::config::TopicConfig;
 use crate::host::{Host, Open};
 use crate::stored::{DiskError, During};
@@ -20,13 +20,19 @@ const BORROWED_BYTES_MIN: usize = 4096;
 /// A batch on its way to the file, with its offset and epoch set.
 pub(crate) struct Appended {
     pub(crate) batch: Batch,
+    /// The transaction that the batch aborts.
+    pub(crate) aborted: Option<Aborted>,
     /// The buffer that the records are a slice of. None if they are to be copied.
     origin: Option<Origin>,
 }
 
 impl Appended {
     pub(crate) fn new(batch: Batch, origin: impl FnOnce() -> Origin) -> Self {
-        Self { origin: (batch.header.size_bytes() >= BORROWED_BYTES_MIN).then(origin), batch }
+        Self {
+            origin: (batch.header.size_bytes() >= BORROWED_BYTES_MIN).then(origin),
+            batch,
+            aborted: None,
+        }
     }
 
     /// How much of the batch goes into the write's own buffer.

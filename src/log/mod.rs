@@ -4,6 +4,7 @@
 //! [`Log::capture`] one at a time. Reads, syncs and checkpoints may run beside it. No borrow of
 //! the state crosses an await. A change must be awaited to its end: dropping it fails the log.
 
+mod aborted;
 mod append;
 mod checkpoint;
 mod cursor;
@@ -30,6 +31,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+pub(crate) use aborted::Aborted;
 pub(crate) use append::Appended;
 pub(crate) use checkpoint::RecoveryPoint;
 pub(crate) use directory::{DirectoryName, remove_directory, set_aside};

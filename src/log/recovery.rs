@@ -21,7 +21,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use bytes::Bytes;
-use protocol::records::BatchHeader;
+use protocol::records::{BatchHeader, Marker};
 use protocol::{DecodeError, Offset, TopicId};
 
 use super::checkpoint::{self, Checkpoint};
@@ -30,7 +30,7 @@ use super::index::{Entry, OffsetEntry, TimeEntry};
 use super::scan::{Leftovers, Lengths, scan_segment, trim_indexes};
 use super::segment::{self, Segment, SyncedSegment};
 use super::unsettled::{self, Unsettled};
-use super::{Log, State, Storage, remove_directory, set_aside};
+use super::{Aborted, Log, State, Storage, remove_directory, set_aside};
 use crate::config::TopicConfig;
 use crate::host::{self, Host, Urgency};
 use crate::stored::{self, DiskError, During};
@@ -41,8 +41,8 @@ const URGENCY: Urgency = Urgency::Foreground;
 pub(crate) trait Replay {
     /// Takes up what a checkpoint held. Not called where it held nothing.
     fn restore(&mut self, derived: Bytes) -> Result<(), DecodeError>;
-    /// Takes in the next batch after the checkpoint.
-    fn replay(&mut self, header: &BatchHeader);
+    /// Takes in the next batch after the checkpoint. Returns the transaction that it aborts.
+    fn replay(&mut self, header: &BatchHeader, marker: Option<Marker>) -> Option<Aborted>;
 }
 
 impl<H: Host> Log<H> {

@@ -78,7 +78,7 @@ impl<H: Host> Log<H> {
                 let is_ordered = header.leader_epoch >= epochs.last();
                 if is_ordered {
                     epochs.extend(header.leader_epoch, header.base_offset);
-                    derived.replay(header);
+                    derived.replay(header, None);
                 }
                 is_ordered
             })

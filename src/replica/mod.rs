@@ -16,12 +16,12 @@ use bytes::{BufMut, Bytes};
 pub(crate) use leader::FollowerFetch;
 use leader::Leadership;
 use producers::Producers;
-use protocol::records::BatchHeader;
+use protocol::records::{BatchHeader, Marker};
 use protocol::{BrokerId, DecodeError, ErrorCode, LeaderEpoch, Offset};
 #[cfg(test)]
 pub(crate) use report::{RecentBatches, ReplicaReport};
 
-use crate::log::Replay;
+use crate::log::{Aborted, Replay};
 use crate::metadata::Partition;
 
 /// How long produces wait for a change of leader to finish, before they are refused.
@@ -108,6 +108,18 @@ impl Replica {
         self.high_watermark
     }
 
+    pub(crate) fn last_stable_offset(&self) -> Offset {
+        self.high_watermark
+    }
+
+    pub(crate) fn settled_offset(&self, synced_offset: Offset) -> Offset {
+        self.high_watermark.min(synced_offset)
+    }
+
+    pub(crate) fn is_producers_last(&self, header: &BatchHeader) -> bool {
+        header.producer_id.0 >= 0
+    }
+
     pub(crate) fn is_leader(&self) -> bool {
         matches!(self.role, Role::Leader(_))
     }
@@ -190,7 +202,7 @@ impl Replica {
         let accepted = self.producers.check(header, self.next_offset == Offset::ZERO)?;
         if accepted == Accepted::New {
             (header.base_offset, header.leader_epoch) = (self.next_offset, self.state.leader_epoch);
-            self.replay(header);
+            self.replay(header, None);
         }
         Ok(accepted)
     }
@@ -203,7 +215,7 @@ impl Replica {
             && header.last_offset_delta >= 0
             && (last_epoch..=self.state.leader_epoch).contains(&header.leader_epoch);
         if continues {
-            self.replay(header);
+            self.replay(header, None);
         }
         continues
     }
@@ -278,8 +290,9 @@ impl Replay for Replica {
         Ok(())
     }
 
-    fn replay(&mut self, header: &BatchHeader) {
+    fn replay(&mut self, header: &BatchHeader, _: Option<Marker>) -> Option<Aborted> {
         self.producers.append(header);
         self.next_offset = header.next_offset();
+        None
     }
 }

@@ -50,6 +50,7 @@ crate::message! {
         pub partition_max_bytes: i32,
         pub replica_directory_id: Uuid [versions 17..] [tag 0],
         pub high_watermark: Offset [versions 18..] [tag 1] = Offset(i64::MAX),
+        pub synced_offset: Offset [versions 12..] [tag 10000] = Offset::NONE,
     }
 
     pub struct ForgottenTopic {
@@ -84,6 +85,7 @@ crate::message! {
         pub aborted_transactions: Option<Vec<AbortedTransaction>> = Some(Default::default()),
         pub preferred_read_replica: BrokerId [versions 11..] = BrokerId::NONE,
         pub records: Option<Records>,
+        pub settled_offset: Offset [versions 12..] [tag 10000] = Offset::NONE,
     }
 
     pub struct EpochEndOffset {

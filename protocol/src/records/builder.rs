@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use super::compression::Compressor;
-use super::header::MAGIC;
+use super::header::{CONTROL, MAGIC, TRANSACTIONAL};
 use super::{Batch, BatchHeader, Compression, NO_TIMESTAMP, Rules, varint};
 use crate::ids::{LeaderEpoch, Offset, ProducerEpoch, ProducerId};
 
@@ -42,6 +42,26 @@ impl BatchBuilder {
         self.header.producer_epoch = epoch;
         self.header.base_sequence = base_sequence;
         self
+    }
+
+    /// Makes the batch part of its producer's transaction.
+    pub fn transactional(mut self) -> Self {
+        self.header.attributes |= TRANSACTIONAL;
+        self
+    }
+
+    pub(super) fn control(mut self) -> Self {
+        self.header.attributes |= CONTROL;
+        self
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.header.record_count == 0
+    }
+
+    /// Before compression.
+    pub fn size_bytes(&self) -> usize {
+        BatchHeader::BYTES + self.records.len()
     }
 
     pub fn push(&mut self, timestamp_ms: i64, key: Option<&[u8]>, value: Option<&[u8]>) {

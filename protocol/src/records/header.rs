@@ -42,8 +42,8 @@ pub(super) const CHECKSUMMED_FROM: usize = 21;
 
 const COMPRESSION: i16 = 0b111;
 const LOG_APPEND_TIME: i16 = 1 << 3;
-const TRANSACTIONAL: i16 = 1 << 4;
-const CONTROL: i16 = 1 << 5;
+pub(super) const TRANSACTIONAL: i16 = 1 << 4;
+pub(super) const CONTROL: i16 = 1 << 5;
 
 impl BatchHeader {
     pub const BYTES: usize = 61;

@@ -1,10 +1,13 @@
 //! Every setting that the broker knows: Kafka 4.4's, the common ones of older releases, and its own.
 
 // These are laid out as tables, a row to a line.
+#[rustfmt::skip] mod compaction;
+#[rustfmt::skip] mod groups;
 #[rustfmt::skip] mod honoured;
 #[rustfmt::skip] mod ignored;
 #[rustfmt::skip] mod refused;
 #[rustfmt::skip] mod resources;
+#[rustfmt::skip] mod transactions;
 
 use std::collections::BTreeMap;
 use std::ops::Index;
@@ -12,13 +15,19 @@ use std::sync::LazyLock;
 
 use super::setting::{Effect, Section, Setting};
 
-pub(super) const BROKER_SECTIONS: &[&[Section]] =
-    &[honoured::SECTIONS, refused::SECTIONS, ignored::SECTIONS];
+pub(super) const BROKER_SECTIONS: &[&[Section]] = &[
+    honoured::SECTIONS,
+    compaction::SECTIONS,
+    groups::SECTIONS,
+    transactions::SECTIONS,
+    refused::SECTIONS,
+    ignored::SECTIONS,
+];
 pub(super) const TOPIC_SECTIONS: &[&[Section]] = &[resources::TOPIC];
 
 pub(super) static BROKER: LazyLock<Table> = LazyLock::new(|| Table::new(BROKER_SECTIONS));
 pub(super) static TOPIC: LazyLock<Table> = LazyLock::new(|| Table::new(TOPIC_SECTIONS));
-pub(super) static GROUP: LazyLock<Table> = LazyLock::new(|| Table::new(&[resources::GROUP]));
+pub(super) static GROUP: LazyLock<Table> = LazyLock::new(|| Table::new(&[groups::GROUP]));
 pub(super) static CLIENT_METRICS: LazyLock<Table> =
     LazyLock::new(|| Table::new(&[resources::CLIENT_METRICS]));
 

@@ -1,4 +1,4 @@
-//! The settings of topics, groups and subscriptions to client metrics.
+//! The settings of topics, and of subscriptions to client metrics.
 
 use super::{CLEANUP_POLICIES, COMPRESSION_TYPES, LONG_MAX, TIMESTAMP_TYPES};
 use crate::config::setting::Effect::{Honoured, Ignored, Refused};
@@ -98,32 +98,6 @@ pub(super) const TOPIC: &[Section] = &[
             .help("remote storage is not built yet"),
         boolean("remote.log.delete.on.disable").or("false")
             .help("remote storage is not built yet"),
-    ]},
-];
-
-pub(super) const GROUP: &[Section] = &[
-    Section { title: "Groups", effect: Ignored, help: "groups are not built yet", rows: &[
-        int("consumer.assignment.interval.ms").or("1000").inherits(&["group.consumer.assignment.interval.ms"]),
-        int("consumer.heartbeat.interval.ms").or("5000").inherits(&["group.consumer.heartbeat.interval.ms"]),
-        int("consumer.session.timeout.ms").or("45000").inherits(&["group.consumer.session.timeout.ms"]),
-        boolean("errors.deadletterqueue.copy.record.enable").or("false"),
-        string("errors.deadletterqueue.topic.name").or(""),
-        int("share.assignment.interval.ms").or("1000").inherits(&["group.share.assignment.interval.ms"]),
-        string("share.auto.offset.reset").or("latest"),
-        int("share.delivery.count.limit").or("5").inherits(&["group.share.delivery.count.limit"]),
-        int("share.heartbeat.interval.ms").or("5000").inherits(&["group.share.heartbeat.interval.ms"]),
-        string("share.isolation.level").or("read_uncommitted"),
-        int("share.partition.max.record.locks").or("2000").inherits(&["group.share.partition.max.record.locks"]),
-        int("share.record.lock.duration.ms").or("30000").inherits(&["group.share.record.lock.duration.ms"]),
-        boolean("share.renew.acknowledge.enable").or("true"),
-        int("share.session.timeout.ms").or("45000").inherits(&["group.share.session.timeout.ms"]),
-        int("streams.assignment.interval.ms").or("1000").inherits(&["group.streams.assignment.interval.ms"]),
-        string("streams.assignor.name").or("sticky").inherits(&["group.streams.assignors"]),
-        int("streams.heartbeat.interval.ms").or("5000").inherits(&["group.streams.heartbeat.interval.ms"]),
-        int("streams.initial.rebalance.delay.ms").or("3000").inherits(&["group.streams.initial.rebalance.delay.ms"]),
-        int("streams.num.standby.replicas").or("0").inherits(&["group.streams.num.standby.replicas"]),
-        list("streams.rack.aware.assignment.tags").or("").inherits(&["group.streams.rack.aware.assignment.tags"]),
-        int("streams.session.timeout.ms").or("45000").inherits(&["group.streams.session.timeout.ms"]),
     ]},
 ];
 

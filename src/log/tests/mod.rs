@@ -205,7 +205,12 @@ impl Replay for Derived {
         Ok(())
     }
 
-    fn replay(&mut self, header: &BatchHeader) {
+    fn replay(
+        &mut self,
+        header: &BatchHeader,
+        _: Option<protocol::records::Marker>,
+    ) -> Option<super::Aborted> {
         self.0.push(header.crc);
+        None
     }
 }

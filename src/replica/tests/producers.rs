@@ -87,7 +87,7 @@ fn a_checkpoint_and_the_batches_after_it_rebuild_the_same_state() {
 
     let mut rebuilt = Replica::new(BrokerId(1));
     rebuilt.restore(checkpoint.clone()).unwrap();
-    rebuilt.replay(&placed(sequenced(0, 4), 4, 0));
+    rebuilt.replay(&placed(sequenced(0, 4), 4, 0), None);
     rebuilt.recovered(Offset::ZERO, Offset(6));
     assert_eq!((rebuilt.high_watermark(), rebuilt.derived()), (Offset(2), rig.replica.derived()));
 
