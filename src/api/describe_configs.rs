@@ -73,7 +73,8 @@ pub(super) fn list_config_resources(
     for resource_type in ResourceType::ALL {
         let names = match resource_type {
             _ if !wanted.is_empty() && !wanted.contains(&(resource_type as i8)) => continue,
-            ResourceType::Group | ResourceType::ClientMetrics => continue,
+            ResourceType::ClientMetrics => continue,
+            ResourceType::Group => image.configured_groups().cloned().collect(),
             ResourceType::Topic => image.topics().map(|topic| topic.name.clone()).collect(),
             ResourceType::Broker | ResourceType::BrokerLogger => {
                 vec![settings.node_id.to_string().into()]
@@ -129,7 +130,7 @@ impl Describer<'_> {
             ResourceType::Broker => Ok(layers.describe_broker()),
             ResourceType::BrokerLogger => Ok(layers.describe_loggers()),
             ResourceType::ClientMetrics => Ok(layers.describe_client_metrics()),
-            ResourceType::Group => Ok(layers.describe_group()),
+            ResourceType::Group => Ok(layers.describe_group(image.group_overrides(name))),
         }
     }
 }

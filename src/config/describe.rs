@@ -4,7 +4,7 @@ use protocol::Str;
 
 use super::layers::{Layers, Overrides};
 use super::setting::Setting;
-use super::table::{self, BROKER, CLIENT_METRICS, GROUP, TOPIC};
+use super::table::{self, BROKER, CLIENT_METRICS, GROUP, TOPIC, Table};
 use super::value::{Kind, Value};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -37,6 +37,7 @@ pub(crate) enum Source {
     Static = 4,
     Default = 5,
     Logger = 6,
+    Group = 8,
 }
 
 /// What the config APIs can name, numbered as on the wire.
@@ -60,7 +61,7 @@ impl ResourceType {
 
 impl Layers<'_> {
     pub fn describe_topic(&self, overrides: &Overrides) -> Vec<Entry> {
-        let entries = topic_settings(overrides).map(|setting| {
+        let entries = shown(&TOPIC, overrides).map(|setting| {
             let value = print(&self.resolve(setting, overrides).value);
             let own = overrides.contains_key(setting.name).then(|| Synonym {
                 name: Str::new_static(setting.name),
@@ -74,7 +75,7 @@ impl Layers<'_> {
 
     /// For CreateTopics, which echoes values as they were written, and has no synonyms.
     pub fn describe_new_topic(&self, overrides: &Overrides) -> Vec<Entry> {
-        let entries = topic_settings(overrides).map(|setting| {
+        let entries = shown(&TOPIC, overrides).map(|setting| {
             let resolved = self.resolve(setting, overrides);
             let value = resolved.text.map(Str::from).or_else(|| print(&resolved.value));
             Entry { source: resolved.source, ..Entry::new(setting, value, Vec::new()) }
@@ -113,13 +114,16 @@ impl Layers<'_> {
         entries.collect()
     }
 
-    /// The same for every group, since none can have settings of its own.
-    pub fn describe_group(&self) -> Vec<Entry> {
-        let entries = GROUP.iter().map(|setting| {
-            let value = print(&self.resolve(setting, &Overrides::new()).value);
+    pub fn describe_group(&self, overrides: &Overrides) -> Vec<Entry> {
+        let entries = shown(&GROUP, overrides).map(|setting| {
+            let value = print(&self.resolve(setting, overrides).value);
             let mut synonyms = self.inherited(setting);
             if synonyms.is_empty() {
                 synonyms.extend(default_synonym(setting));
+            }
+            if overrides.contains_key(setting.name) {
+                let (name, value) = (Str::new_static(setting.name), value.clone());
+                synonyms.insert(0, Synonym { name, value, source: Source::Group });
             }
             Entry::new(setting, value, synonyms)
         });
@@ -200,8 +204,8 @@ impl Entry {
     }
 }
 
-fn topic_settings(overrides: &Overrides) -> impl Iterator<Item = &'static Setting> {
-    TOPIC.iter().filter(|setting| setting.listed || overrides.contains_key(setting.name))
+fn shown(table: &'static Table, overrides: &Overrides) -> impl Iterator<Item = &'static Setting> {
+    table.iter().filter(|setting| setting.listed || overrides.contains_key(setting.name))
 }
 
 fn default_synonym(setting: &Setting) -> Option<Synonym> {

@@ -1,14 +1,15 @@
-//! Which values a topic, a broker or the cluster may be given while the broker runs.
+//! Which values a topic, a group, a broker or the cluster may be given while the broker runs.
 
 use super::layers::Overrides;
 use super::setting::{Effect, Setting};
-use super::table::{self, BROKER, TOPIC, Table};
+use super::table::{self, BROKER, GROUP, TOPIC, Table};
 use super::value::{Kind, TEXT_BYTES_MAX, Value, quoted};
 
 /// Whose settings are changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Scope {
     Topic,
+    Group,
     /// One broker, or the defaults of all.
     Broker,
 }
@@ -17,9 +18,10 @@ impl Scope {
     /// Says why `name` cannot be set to `text`, if it cannot.
     pub fn check(self, name: &str, text: &str) -> Result<(), String> {
         let setting = match self {
-            Self::Topic => TOPIC.get(name).ok_or_else(|| {
-                let (nearest, _) = TOPIC.nearest(name);
-                format!("Unknown topic config name: {}. The nearest is {nearest}.", quoted(name))
+            Self::Topic | Self::Group => self.table().get(name).ok_or_else(|| {
+                let owner = if self == Self::Topic { "topic" } else { "group" };
+                let (nearest, _) = self.table().nearest(name);
+                format!("Unknown {owner} config name: {}. The nearest is {nearest}.", quoted(name))
             })?,
             Self::Broker => match BROKER.get(name) {
                 Some(setting) => changeable(setting)?,
@@ -31,9 +33,16 @@ impl Scope {
 
     /// The default of `name`, if it is a list.
     pub fn list_default(self, name: &str) -> Option<&'static str> {
-        let table: &'static Table = if self == Self::Topic { &TOPIC } else { &BROKER };
-        let setting = table.get(name).filter(|setting| setting.kind == Kind::List)?;
+        let setting = self.table().get(name).filter(|setting| setting.kind == Kind::List)?;
         Some(setting.default.unwrap_or_default())
+    }
+
+    fn table(self) -> &'static Table {
+        match self {
+            Self::Topic => &TOPIC,
+            Self::Group => &GROUP,
+            Self::Broker => &BROKER,
+        }
     }
 }
 
@@ -53,7 +62,7 @@ fn changeable(setting: &Setting) -> Result<&Setting, String> {
     let Setting { name, help, .. } = setting;
     let needs_restart = match setting.effect {
         Effect::Dormant => return Err(format!("{name} cannot be used: {help}.")),
-        Effect::Honoured => !setting.dynamic || table::topic_heir(name).is_none(),
+        Effect::Honoured => !table::is_live(setting),
         Effect::Ignored | Effect::Refused => !setting.dynamic,
     };
     if needs_restart {

@@ -63,7 +63,6 @@ fn row(setting: &Setting) -> String {
         Some("") => "empty".into(),
         Some(text) => format!("`{text}`"),
     };
-    let is_live = setting.dynamic && table::topic_heir(name).is_some();
-    let live = if is_live { " Can be changed at run time." } else { "" };
+    let live = if table::is_live(setting) { " Can be changed at run time." } else { "" };
     format!("| `{name}` | {kind} | {default} | {help}{live} |\n")
 }

@@ -3,10 +3,28 @@
 use super::sources::{ConfigError, Given};
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct TransactionSettings {}
+pub(crate) struct TransactionSettings {
+    pub timeout_ms_max: i32,
+    pub id_expiry_ms: i64,
+    /// For each partition of `__transaction_state`.
+    pub ids_max: usize,
+    /// For each transaction.
+    pub partitions_max: usize,
+    /// Whether a write of the original protocol must be to a partition that was added.
+    pub verifies_partitions: bool,
+    /// The producer entries that the partitions of one shard may remember together.
+    pub producers_max: usize,
+}
 
 impl TransactionSettings {
-    pub(super) fn read(_given: &Given) -> Result<Self, ConfigError> {
-        Ok(Self {})
+    pub(super) fn read(given: &Given) -> Result<Self, ConfigError> {
+        Ok(Self {
+            timeout_ms_max: given.get("transaction.max.timeout.ms").integer(),
+            id_expiry_ms: given.get("transactional.id.expiration.ms").integer(),
+            ids_max: given.get("transaction.coordinator.partition.ids.max").integer(),
+            partitions_max: given.get("transaction.partitions.max").integer(),
+            verifies_partitions: given.get("transaction.partition.verification.enable").boolean(),
+            producers_max: given.get("shard.producer.ids.max").integer(),
+        })
     }
 }

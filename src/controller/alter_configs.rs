@@ -13,6 +13,10 @@ use crate::metadata::{ConfigTarget, Image, Record, check_topic_name};
 
 /// More than Kafka has. Only a broker's can get this far, since they may have any name.
 const OVERRIDES_MAX: usize = 256;
+/// Any name may have settings, which stay until they are deleted, and every shard holds them all.
+const CONFIGURED_GROUPS_MAX: usize = 10_000;
+/// For a group's id and values together.
+const GROUP_BYTES_MAX: usize = 4096;
 
 pub(super) const SET: i8 = 0;
 pub(super) const DELETE: i8 = 1;
@@ -106,12 +110,13 @@ fn decide(
     let bounded = check_batch(changes.len(), "resources");
     let repeated = repeated(changes.iter().map(Change::resource));
     let mut records = Vec::new();
+    let mut group_count = image.configured_groups().len();
     let results = changes.iter().map(|change| {
         let outcome = bounded.clone().and_then(|()| {
             if repeated.contains(&change.resource()) {
                 return Err(Refusal::invalid_request("The request names this resource twice."));
             }
-            change.records(image, layers)
+            change.records(image, layers, &mut group_count)
         });
         let (error_code, error_message) = status(outcome.map(|new| records.extend(new)));
         incremental::AlterConfigsResourceResponse {
@@ -130,14 +135,19 @@ impl Change {
         (self.resource_type, &self.resource_name)
     }
 
-    fn records(&self, image: &Image, layers: Layers) -> Outcome<Vec<Record>> {
+    fn records(
+        &self,
+        image: &Image,
+        layers: Layers,
+        group_count: &mut usize,
+    ) -> Outcome<Vec<Record>> {
         self.check_edits()?;
         let message = match ResourceType::from_wire(self.resource_type) {
             Some(ResourceType::Topic) => return self.topic_records(image),
             Some(ResourceType::Broker) => return self.broker_records(image, layers),
             Some(ResourceType::BrokerLogger) => "The log level is shard.log.level, read at start.",
             Some(ResourceType::ClientMetrics) => "Client metrics are not built yet.",
-            Some(ResourceType::Group) => "Groups are not built yet.",
+            Some(ResourceType::Group) => return self.group_records(image, layers, group_count),
             None => &format!("Resource type {} is unknown.", self.resource_type),
         };
         Err(Refusal::invalid_request(message))
@@ -175,6 +185,33 @@ impl Change {
             )
         })?;
         Ok(differences(ConfigTarget::Topic(topic.id), &topic.configs, &new))
+    }
+
+    /// Adds to `group_count` if these are the group's first settings.
+    fn group_records(
+        &self,
+        image: &Image,
+        layers: Layers,
+        group_count: &mut usize,
+    ) -> Outcome<Vec<Record>> {
+        let id = &self.resource_name;
+        if id.is_empty() {
+            return Err(Refusal::invalid_request("Defaults for groups are broker settings."));
+        }
+        let old = image.group_overrides(id);
+        let new = self.apply(Scope::Group, old)?;
+        layers.settings.groups.check_overrides(&new).map_err(Refusal::invalid_config)?;
+        let is_first = old.is_empty() && !new.is_empty();
+        let size_bytes = id.len() + new.values().map(|value| value.len()).sum::<usize>();
+        let message = if is_first && *group_count >= CONFIGURED_GROUPS_MAX {
+            format!("At most {CONFIGURED_GROUPS_MAX} groups may have settings of their own.")
+        } else if !new.is_empty() && size_bytes > GROUP_BYTES_MAX {
+            format!("A group's id and the values of its settings may take {GROUP_BYTES_MAX} bytes.")
+        } else {
+            *group_count += usize::from(is_first);
+            return Ok(differences(ConfigTarget::Group(id.clone()), old, &new));
+        };
+        Err(Refusal::new(ErrorCode::POLICY_VIOLATION, message))
     }
 
     fn broker_records(&self, image: &Image, layers: Layers) -> Outcome<Vec<Record>> {

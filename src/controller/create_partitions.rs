@@ -10,6 +10,7 @@ use super::Decision;
 use super::placement::Placement;
 use super::refusal::{Outcome, Refusal, check_batch, repeated, status};
 use crate::config::Settings;
+use crate::coordinator::Kind;
 use crate::metadata::{Image, Record, Topic};
 
 pub(super) fn decide(
@@ -57,6 +58,13 @@ fn grow(
         let message =
             format!("Topic '{name}' already has {existing} partition(s); {count} adds none.");
         return Err(Refusal::new(ErrorCode::INVALID_PARTITIONS, message));
+    }
+    if let Some(kind) = Kind::of_topic(&topic.name) {
+        let message = format!(
+            "{} cannot grow: coordinators find their records by its partition count.",
+            kind.topic()
+        );
+        return Err(Refusal::new(ErrorCode::INVALID_TOPIC_EXCEPTION, message));
     }
     let factor = topic.partitions.first().map_or(0, |partition| partition.replicas.len());
     let partitions = match &wanted.assignments {

@@ -11,7 +11,9 @@ use super::record::{
     Record, TopicRecord,
 };
 use super::{Broker, Partition, PartitionId};
-use crate::config::{Layers, Overrides, Settings};
+use crate::config::{GroupConfig, Layers, Overrides, Settings};
+
+static NO_OVERRIDES: Overrides = Overrides::new();
 
 /// A clone costs a few counters, and never sees later records. A topic that a record leaves
 /// alone stays the same `Arc`, so [`Arc::ptr_eq`] finds what changed between two images.
@@ -24,6 +26,8 @@ pub(crate) struct Image {
     cluster_configs: Arc<Overrides>,
     /// Only of the brokers that have any.
     broker_configs: Arc<BTreeMap<BrokerId, Overrides>>,
+    /// Only of the groups that have any. They outlive their group.
+    group_configs: Arc<BTreeMap<Str, Arc<Overrides>>>,
     next_producer_id: i64,
     last_generated_broker_id: BrokerId,
 }
@@ -85,8 +89,20 @@ impl Image {
 
     /// What was set for this one broker at run time.
     pub fn broker_configs(&self, id: BrokerId) -> &Overrides {
-        static NONE: Overrides = Overrides::new();
-        self.broker_configs.get(&id).unwrap_or(&NONE)
+        self.broker_configs.get(&id).unwrap_or(&NO_OVERRIDES)
+    }
+
+    pub fn group_config(&self, settings: &Settings, group_id: &str) -> GroupConfig {
+        self.layers(settings).group_config(self.group_overrides(group_id))
+    }
+
+    pub fn group_overrides(&self, group_id: &str) -> &Overrides {
+        self.group_configs.get(group_id).map_or(&NO_OVERRIDES, Arc::as_ref)
+    }
+
+    /// The groups that have overrides, in order.
+    pub fn configured_groups(&self) -> impl ExactSizeIterator<Item = &Str> {
+        self.group_configs.keys()
     }
 
     pub fn last_generated_broker_id(&self) -> BrokerId {
@@ -128,6 +144,9 @@ impl Image {
         records.extend(config_records(ConfigTarget::Cluster, &self.cluster_configs));
         for (&id, configs) in self.broker_configs.iter() {
             records.extend(config_records(ConfigTarget::Broker(id), configs));
+        }
+        for (id, configs) in self.group_configs.iter() {
+            records.extend(config_records(ConfigTarget::Group(id.clone()), configs));
         }
         records.extend(self.topics().flat_map(|topic| topic.records()));
         records.push(Record::ProducerIds(ProducerIdsRecord { next: self.next_producer_id }));
@@ -171,6 +190,14 @@ impl Image {
                 let all = Arc::make_mut(&mut self.broker_configs);
                 set(all.entry(id).or_default());
                 all.retain(|_, configs| !configs.is_empty());
+            }
+            ConfigTarget::Group(ref id) => {
+                let all = Arc::make_mut(&mut self.group_configs);
+                let configs = Arc::make_mut(all.entry(id.clone()).or_default());
+                set(configs);
+                if configs.is_empty() {
+                    all.remove(id);
+                }
             }
             ConfigTarget::Topic(id) => {
                 if let Some(topic) = self.topic_mut(id) {

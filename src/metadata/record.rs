@@ -97,19 +97,21 @@ protocol::message! {
 }
 
 /// Whose setting a [`ConfigRecord`] changes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) enum ConfigTarget {
     /// The defaults of all brokers.
     #[default]
     Cluster,
     Broker(BrokerId),
     Topic(TopicId),
+    Group(Str),
 }
 
 impl ConfigTarget {
     /// The record that sets `name`, or without a value removes it.
-    pub fn record(self, name: &Str, value: Option<&Str>) -> Record {
-        Record::Config(ConfigRecord { target: self, name: name.clone(), value: value.cloned() })
+    pub fn record(&self, name: &Str, value: Option<&Str>) -> Record {
+        let (target, name, value) = (self.clone(), name.clone(), value.cloned());
+        Record::Config(ConfigRecord { target, name, value })
     }
 }
 
@@ -119,6 +121,7 @@ impl Wire for ConfigTarget {
             Self::Cluster => writer.write(&0u8),
             Self::Broker(id) => writer.write(&(1u8, id)),
             Self::Topic(id) => writer.write(&(2u8, id)),
+            Self::Group(ref id) => writer.write(&(3u8, id.clone())),
         }
     }
 
@@ -127,6 +130,7 @@ impl Wire for ConfigTarget {
             0 => Ok(Self::Cluster),
             1 => reader.read().map(Self::Broker),
             2 => reader.read().map(Self::Topic),
+            3 => reader.read().map(Self::Group),
             variant => Err(unknown("the target of a setting", variant)),
         }
     }

@@ -81,6 +81,13 @@ pub(super) fn topic_heir(name: &str) -> Option<&'static Setting> {
     TOPIC.iter().find(|setting| setting.inherits.contains(&name))
 }
 
+/// Whether a change to this broker setting takes effect without a restart: it is the default of
+/// a topic's or a group's setting, and those are resolved on use.
+pub(super) fn is_live(setting: &Setting) -> bool {
+    let mut heirs = TOPIC.iter().chain(GROUP.iter());
+    setting.dynamic && heirs.any(|heir| heir.inherits.contains(&setting.name))
+}
+
 /// The setting meant by a key like `listener.name.<listener>.[<mechanism>.]<setting>`.
 pub(super) fn for_listener(key: &str) -> Option<Setting> {
     let rest = key.strip_prefix(LISTENER_PREFIX)?;

@@ -40,7 +40,7 @@ pub(super) fn replace(resource_type: i8, name: &str, configs: &[(&str, &str)]) -
     AdminRequest::AlterConfigs(AlterConfigsRequest { resources, validate_only: false })
 }
 
-fn changes(target: ConfigTarget, configs: &[(&str, Option<&str>)]) -> (Vec<E>, Vec<Record>) {
+fn changes(target: &ConfigTarget, configs: &[(&str, Option<&str>)]) -> (Vec<E>, Vec<Record>) {
     let record = |&(name, value): &(&str, Option<&str>)| {
         target.record(&name.into(), value.map(Into::into).as_ref())
     };
@@ -52,14 +52,14 @@ fn edits_touch_only_what_they_name_and_a_replacement_drops_the_rest() {
     let mut cluster = Cluster::new(1, &[]);
     let target = ConfigTarget::Topic(cluster.add(topic("a", 1, 1)));
     let edits = [("flush.ms", SET, Some("1")), ("segment.ms", SET, Some("2")), ("x", DELETE, None)];
-    let expected = changes(target, &[("flush.ms", Some("1")), ("segment.ms", Some("2"))]);
+    let expected = changes(&target, &[("flush.ms", Some("1")), ("segment.ms", Some("2"))]);
     assert_eq!(cluster.ask(edit(TOPIC, "a", &edits)), expected);
-    assert_eq!(cluster.ask(edit(TOPIC, "a", &edits[..1])), changes(target, &[]));
+    assert_eq!(cluster.ask(edit(TOPIC, "a", &edits[..1])), changes(&target, &[]));
     let request = replace(TOPIC, "a", &[("segment.ms", "2"), ("retention.ms", "3")]);
-    let expected = changes(target, &[("flush.ms", None), ("retention.ms", Some("3"))]);
+    let expected = changes(&target, &[("flush.ms", None), ("retention.ms", Some("3"))]);
     assert_eq!(cluster.ask(request), expected);
     let request = edit(TOPIC, "a", &[("segment.ms", DELETE, None)]);
-    assert_eq!(cluster.ask(request), changes(target, &[("segment.ms", None)]));
+    assert_eq!(cluster.ask(request), changes(&target, &[("segment.ms", None)]));
 }
 
 #[test]
@@ -72,7 +72,7 @@ fn list_edits_start_from_the_default() {
         (SUBTRACT, "compact,other", ""),
     ] {
         let request = edit(TOPIC, "a", &[("cleanup.policy", operation, Some(operand))]);
-        assert_eq!(cluster.ask(request), changes(target, &[("cleanup.policy", Some(list))]));
+        assert_eq!(cluster.ask(request), changes(&target, &[("cleanup.policy", Some(list))]));
     }
 }
 
@@ -81,9 +81,9 @@ fn an_empty_broker_name_means_the_cluster() {
     let mut cluster = Cluster::new(1, &[]);
     for (name, target) in [("", ConfigTarget::Cluster), ("1", ConfigTarget::Broker(BrokerId(1)))] {
         let request = edit(BROKER, name, &[("log.roll.ms", SET, Some("5"))]);
-        assert_eq!(cluster.ask(request), changes(target, &[("log.roll.ms", Some("5"))]));
+        assert_eq!(cluster.ask(request), changes(&target, &[("log.roll.ms", Some("5"))]));
         let request = replace(BROKER, name, &[]);
-        assert_eq!(cluster.ask(request), changes(target, &[("log.roll.ms", None)]));
+        assert_eq!(cluster.ask(request), changes(&target, &[("log.roll.ms", None)]));
     }
 }
 
@@ -111,7 +111,8 @@ fn a_bad_change_gets_kafkas_error_and_none_of_it_applies() {
         (BROKER, "1", ("log.roll.ms", APPEND, Some("1")), E::INVALID_CONFIG),
         (BROKER, "1", ("min.insync.replicas", SET, Some("2")), E::INVALID_CONFIG),
         (3, "a", ("x", DELETE, None), E::INVALID_REQUEST),
-        (32, "group", ("x", DELETE, None), E::INVALID_REQUEST),
+        (32, "group", ("x", DELETE, None), E::INVALID_CONFIG),
+        (32, "", ("x", DELETE, None), E::INVALID_REQUEST),
     ] {
         cluster.refuses(edit(resource_type, name, &[good, bad]), &[code]);
     }

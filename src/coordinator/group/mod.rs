@@ -1,5 +1,8 @@
 //! Groups.
 
+pub(crate) mod assignor;
+pub(crate) mod pattern;
+
 use std::time::Instant;
 
 use protocol::DecodeError;

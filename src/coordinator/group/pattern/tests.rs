@@ -1,0 +1,1 @@
+//! Patterns against RE2/J.
