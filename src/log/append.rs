@@ -10,7 +10,7 @@ use super::segment::{Segment, Summary};
 use super::tail::{Held, Origin};
 use super::{Aborted, Log};
 use crate::config::TopicConfig;
-use crate::host::{Host, Open};
+use crate::host::{Host, Open, Urgency};
 use crate::stored::{DiskError, During};
 
 /// A smaller batch is copied: it would keep a whole receive buffer alive, and cost the write
@@ -42,8 +42,8 @@ impl Appended {
 }
 
 impl<H: Host> Log<H> {
-    /// Appends batches that continue the log, in offsets and in epochs, and returns once they would
-    /// survive a kill.
+    /// Appends batches that follow the log, in offsets and in epochs, and returns once they would
+    /// survive a kill. Offsets may be skipped.
     /// The result says whether a segment was filled, which is the time for a checkpoint.
     pub(crate) async fn append(
         &self,
@@ -51,6 +51,9 @@ impl<H: Host> Log<H> {
         config: &TopicConfig,
     ) -> Result<bool, DiskError> {
         self.change(async {
+            if self.would_have_gap(batches) {
+                Box::pin(self.mark_sparse(Urgency::Foreground)).await?;
+            }
             let mut rolled = false;
             while !batches.is_empty() {
                 let (segment, now_ms) = (self.active(), self.host().wall_ms());
@@ -83,6 +86,12 @@ impl<H: Host> Log<H> {
         .await
     }
 
+    fn would_have_gap(&self, batches: &[Appended]) -> bool {
+        let mut end_offset = self.end_offset();
+        let mut headers = batches.iter().map(|appended| &appended.batch.header);
+        headers.any(|it| it.base_offset > std::mem::replace(&mut end_offset, it.next_offset()))
+    }
+
     /// How many of the batches belong in the active segment. An empty one takes at least one.
     fn fitting(
         &self,
@@ -99,11 +108,7 @@ impl<H: Host> Log<H> {
         let mut epoch = self.last_epoch();
         let fits = |appended: &&Appended| {
             let header = &appended.batch.header;
-            assert_eq!(
-                header.base_offset, summary.next_offset,
-                "a batch continues {:?}",
-                self.path
-            );
+            assert!(header.base_offset >= summary.next_offset, "offsets rise in {:?}", self.path);
             // Recovery would take such a batch for the start of a torn tail.
             assert!(header.leader_epoch >= epoch, "epochs never fall in {:?}", self.path);
             epoch = header.leader_epoch;
@@ -127,9 +132,9 @@ impl<H: Host> Log<H> {
         let write = self.host().write_at(&file, segment.size_bytes(), gather(batches, &copies));
         write.await.during("write", segment.data.path())?;
 
-        for Appended { batch: Batch { header, .. }, .. } in batches {
-            segment.extend(header, config.index_interval_bytes, now_ms);
-            self.state.borrow_mut().epochs.extend(header.leader_epoch, header.base_offset);
+        for Appended { batch: Batch { header, .. }, aborted, .. } in batches {
+            self.state.borrow_mut().note(header, *aborted);
+            segment.extend(header, *aborted, config.index_interval_bytes, now_ms);
         }
         if self.storage.tails.has_readers(&self.tail) {
             self.hold(batches, copies);

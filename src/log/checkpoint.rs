@@ -103,8 +103,7 @@ impl<H: Host> Log<H> {
         self.points.borrow_mut().start = number + 1;
         self.sync_segments(urgency).await?;
         for segment in self.segments_where(|_| true) {
-            segment.offsets.sync(&self.storage, urgency).await?;
-            segment.times.sync(&self.storage, urgency).await?;
+            segment.sync_indexes(&self.storage, urgency).await?;
         }
         checkpoint.save(self.host(), &self.path, urgency).await?;
 
@@ -143,7 +142,10 @@ impl<H: Host> Log<H> {
 
     /// Retired segments count: a point captured before they left still names them, and until a
     /// later one is saved, recovery passes through them.
-    fn segments_where(&self, wanted: impl Fn(&Segment<H>) -> bool) -> Vec<Rc<Segment<H>>> {
+    pub(super) fn segments_where(
+        &self,
+        wanted: impl Fn(&Segment<H>) -> bool,
+    ) -> Vec<Rc<Segment<H>>> {
         let state = self.state.borrow();
         state.retired.iter().chain(&state.segments).filter(|s| wanted(s)).cloned().collect()
     }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use bytes::Bytes;
-use protocol::records::{BatchHeader, Checksum};
+use protocol::records::{Batch, BatchHeader, Checksum, Marker};
 
 use super::Storage;
 use super::files::LazyFile;
@@ -46,10 +46,22 @@ impl<'a, H: Host> Cursor<'a, H> {
 
     /// The current batch's header, or None at the end.
     pub(super) async fn header(&mut self) -> Result<Option<BatchHeader>, DiskError> {
+        self.expect_header(SEEK_WINDOW_BYTES).await
+    }
+
+    /// The same, for a walk over much of the file.
+    pub(super) async fn header_in_scan(&mut self) -> Result<Option<BatchHeader>, DiskError> {
+        self.expect_header(SCAN_WINDOW_BYTES).await
+    }
+
+    async fn expect_header(
+        &mut self,
+        window_bytes: usize,
+    ) -> Result<Option<BatchHeader>, DiskError> {
         if self.position == self.end {
             return Ok(None);
         }
-        match self.parse(SEEK_WINDOW_BYTES).await? {
+        match self.parse(window_bytes).await? {
             None => {
                 Err(DiskError::damaged(self.path, format!("no batch at byte {}", self.position)))
             }
@@ -70,6 +82,28 @@ impl<'a, H: Host> Cursor<'a, H> {
             at += piece.len() as u64;
         }
         Ok((checksum.finish() == header.crc).then_some(header))
+    }
+
+    /// The current batch, which must match its CRC.
+    pub(super) async fn batch(&mut self, header: &BatchHeader) -> Result<Batch, DiskError> {
+        let batch = Batch::parse(self.read(header.size_bytes()).await?);
+        batch.filter(Batch::crc_is_valid).ok_or_else(|| {
+            DiskError::damaged(self.path, format!("the batch at byte {} is bad", self.position))
+        })
+    }
+
+    pub(super) async fn marker(
+        &mut self,
+        header: &BatchHeader,
+    ) -> Result<Option<Marker>, DiskError> {
+        Ok(if header.is_control() { self.batch(header).await?.marker() } else { None })
+    }
+
+    /// Gets the next `len` bytes, and the header after them, in one read.
+    pub(super) async fn read_ahead(&mut self, len: usize) -> Result<(), DiskError> {
+        let left = self.end.saturating_sub(self.position) as usize;
+        let len = len.saturating_add(BatchHeader::BYTES).min(left);
+        self.peek(self.position, len, len).await.map(drop)
     }
 
     pub(super) fn skip(&mut self, header: &BatchHeader) {

@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::PathBuf;
 
 use bytes::{Buf, BufMut};
@@ -11,9 +12,9 @@ use super::files::LazyFile;
 use crate::host::{Host, Open, Urgency};
 use crate::stored::{DiskError, During};
 
-const PAGE_ENTRIES: usize = 512;
+pub(super) const PAGE_ENTRIES: usize = 512;
 
-/// Every field rises from one entry of an index to the next.
+/// Any field that is searched by rises from one entry of an index to the next.
 pub(super) trait Entry: Copy {
     const BYTES: usize;
     fn put(self, out: &mut Vec<u8>);
@@ -182,14 +183,40 @@ impl<H: Host, E: Entry> Index<H, E> {
         Ok(last_of(&self.read_page(storage, page, written).await?, page * PAGE_ENTRIES))
     }
 
+    /// The entries at these places, as far as there are any.
+    pub(super) async fn read(
+        &self,
+        storage: &Storage<H>,
+        places: Range<usize>,
+    ) -> Result<Vec<E>, DiskError> {
+        let written = self.written.get();
+        let (skipped, end) =
+            (places.start.saturating_sub(written), places.end.saturating_sub(written));
+        let pending = Vec::from_iter(self.pending.borrow().iter().take(end).skip(skipped).copied());
+        if places.start >= written {
+            return Ok(pending);
+        }
+        let mut entries = self.read_written(storage, places.start..places.end.min(written)).await?;
+        entries.extend(pending);
+        Ok(entries)
+    }
+
     async fn read_page(
         &self,
         storage: &Storage<H>,
         page: usize,
         written: usize,
     ) -> Result<Vec<E>, DiskError> {
-        let (first, path) = (page * PAGE_ENTRIES, self.file.path());
-        let len = (written - first).min(PAGE_ENTRIES) * E::BYTES;
+        let first = page * PAGE_ENTRIES;
+        self.read_written(storage, first..written.min(first + PAGE_ENTRIES)).await
+    }
+
+    async fn read_written(
+        &self,
+        storage: &Storage<H>,
+        places: Range<usize>,
+    ) -> Result<Vec<E>, DiskError> {
+        let (first, len, path) = (places.start, places.len() * E::BYTES, self.file.path());
         let file = self.file.get(storage, Open::Existing).await?;
         let read = storage.host.read_at(&file, (first * E::BYTES) as u64, len);
         let bytes = read.await.during("read", path)?;

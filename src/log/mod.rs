@@ -14,11 +14,14 @@ mod files;
 mod health;
 mod index;
 mod read;
+mod rebuild;
 mod recovery;
+mod replay;
 mod retention;
 mod scan;
 mod search;
 mod segment;
+mod sparse;
 mod tail;
 #[cfg(test)]
 mod tests;
@@ -32,6 +35,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 pub(crate) use aborted::Aborted;
+use aborted::RecentAborts;
 pub(crate) use append::Appended;
 pub(crate) use checkpoint::RecoveryPoint;
 pub(crate) use directory::{DirectoryName, remove_directory, set_aside};
@@ -39,9 +43,10 @@ pub(crate) use epochs::EpochEnd;
 use epochs::Epochs;
 use files::OpenFiles;
 use health::{Health, Lock};
+use protocol::records::BatchHeader;
 use protocol::{LeaderEpoch, Offset, TopicId};
 pub(crate) use read::{Allowance, Fetched, Span};
-pub(crate) use recovery::Replay;
+pub(crate) use replay::Replay;
 use segment::Segment;
 pub(crate) use tail::Origin;
 use tail::{Tail, Tails};
@@ -81,7 +86,12 @@ pub(crate) struct Log<H: Host> {
     generation: Cell<u64>,
     /// The numbers of the captured points that are still worth saving.
     points: RefCell<Range<u64>>,
+    is_marked_sparse: Cell<bool>,
 }
+
+/// Differs once any batch has left the log, or has been replaced.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Generation(u64, Offset);
 
 struct State<H: Host> {
     /// Never empty. The last one is active.
@@ -89,6 +99,7 @@ struct State<H: Host> {
     /// Those just before them, out of the log, which recovery from the last checkpoint still needs.
     retired: Vec<Rc<Segment<H>>>,
     epochs: Epochs,
+    recent_aborts: RecentAborts,
     start_offset: Offset,
     synced_offset: Offset,
     /// The start and end offsets in the checkpoint on disk.
@@ -139,6 +150,10 @@ impl<H: Host> Log<H> {
         self.state.borrow().epochs.end_of(epoch)
     }
 
+    pub(crate) fn generation(&self) -> Generation {
+        Generation(self.generation.get(), self.state.borrow().segments[0].base_offset())
+    }
+
     fn host(&self) -> &H {
         &self.storage.host
     }
@@ -156,6 +171,15 @@ impl<H: Host> Log<H> {
 impl<H: Host> State<H> {
     fn active(&self) -> &Rc<Segment<H>> {
         self.segments.back().expect("a log has an active segment")
+    }
+
+    /// Counts in the batch that is about to extend the active segment.
+    fn note(&mut self, header: &BatchHeader, aborted: Option<Aborted>) {
+        let end_offset = self.active().summary.borrow().next_offset;
+        self.epochs.extend(header.leader_epoch, header.base_offset, end_offset);
+        if let Some(aborted) = aborted {
+            self.recent_aborts.push(aborted);
+        }
     }
 
     /// The place of the first segment that reaches past `offset`, or else of the active one.

@@ -1,7 +1,5 @@
 //! Reading batches: from the tail where it has them, and otherwise as a range of a segment file.
 
-use std::rc::Rc;
-
 use protocol::Offset;
 
 use super::cursor::Cursor;
@@ -14,7 +12,7 @@ use crate::stored::DiskError;
 /// What to read from one log.
 #[derive(Clone, Copy)]
 pub(crate) struct Span {
-    /// The read starts with the batch that holds this offset.
+    /// The read starts with the batch that holds this offset, or else with the next.
     pub(crate) from: Offset,
     /// The end of what this reader may see. It is the start of a batch, or the log's end.
     pub(crate) below: Offset,
@@ -46,13 +44,22 @@ pub(crate) struct Fetched<F> {
     pub(crate) pieces: Vec<Piece<F>>,
     pub(crate) len: usize,
     pub(crate) first_batch_len: usize,
+    /// No record in the bytes is at this offset or later. It may be a little too high, and much
+    /// too high where that makes no difference to [`Log::aborted`].
+    pub(crate) next_offset: Offset,
     /// Whether the reader could have more at once: a limit or a segment's end was in the way.
     pub(crate) has_more: bool,
 }
 
 impl<F> Default for Fetched<F> {
     fn default() -> Self {
-        Self { pieces: Vec::new(), len: 0, first_batch_len: 0, has_more: false }
+        Self {
+            pieces: Vec::new(),
+            len: 0,
+            first_batch_len: 0,
+            next_offset: Offset::ZERO,
+            has_more: false,
+        }
     }
 }
 
@@ -111,6 +118,7 @@ impl<H: Host> Log<H> {
                 fetched.first_batch_len = len;
             }
             fetched.len += len;
+            fetched.next_offset = held.next_offset;
             let pieces = held.pieces.iter().filter(|piece| !piece.is_empty());
             fetched.pieces.extend(pieces.cloned().map(Piece::Bytes));
             allowance.held_bytes += held.origin.cost_to(allowance.reply);
@@ -131,10 +139,7 @@ impl<H: Host> Log<H> {
             return Ok(Fetched::default());
         }
         let generation = self.generation.get();
-        let segment = {
-            let state = self.state.borrow();
-            Rc::clone(&state.segments[state.place_of(span.from)])
-        };
+        let segment = self.segment_at(span.from);
         let fetched = self.read_segment(&segment, span, allowance).await;
         if generation != self.generation.get() || span.from < self.start_offset() {
             return Ok(Fetched::nothing_yet());
@@ -170,9 +175,23 @@ impl<H: Host> Log<H> {
             let mut whole = Cursor::open(&self.storage, &segment.data, range).await?;
             Piece::Bytes(whole.read(len).await?)
         };
-        let has_more =
-            (len as u64) < available || segment.summary.borrow().next_offset < span.below;
-        Ok(Fetched { pieces: vec![piece], len, first_batch_len, has_more })
+        let mut next_offset = span.below.min(segment.summary.borrow().next_offset);
+        let is_cut_short = (len as u64) < available;
+        let has_more = is_cut_short || next_offset < span.below;
+        if is_cut_short && self.state.borrow().recent_aborts.has_any_from(span.from) {
+            next_offset = next_offset.min(self.offset_past(segment, position + len as u64).await?);
+        }
+        Ok(Fetched { pieces: vec![piece], len, first_batch_len, next_offset, has_more })
+    }
+
+    /// An offset beyond every batch of the segment that starts before `position`.
+    async fn offset_past(&self, segment: &Segment<H>, position: u64) -> Result<Offset, DiskError> {
+        let before = segment.offsets.search(&self.storage, |e| u64::from(e.position) < position);
+        let count = before.await?.map_or(0, |(count, _)| count);
+        Ok(match segment.offsets.read(&self.storage, count..count + 1).await?.first() {
+            Some(entry) => segment.base_offset() + entry.offset_delta.into(),
+            None => segment.summary.borrow().next_offset,
+        })
     }
 
     /// Where in the segment the batch that holds `offset` starts, or the nearer of its ends.

@@ -21,29 +21,21 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use bytes::Bytes;
-use protocol::records::{BatchHeader, Marker};
-use protocol::{DecodeError, Offset, TopicId};
+use protocol::{Offset, TopicId};
 
+use super::aborted::RecentAborts;
 use super::checkpoint::{self, Checkpoint};
 use super::health::{Health, Lock};
-use super::index::{Entry, OffsetEntry, TimeEntry};
-use super::scan::{Leftovers, Lengths, scan_segment, trim_indexes};
+use super::rebuild::{is_indexed, rebuild_indexes};
+use super::scan::{Leftovers, Lengths, Scan, trim_indexes};
 use super::segment::{self, Segment, SyncedSegment};
 use super::unsettled::{self, Unsettled};
-use super::{Aborted, Log, State, Storage, remove_directory, set_aside};
+use super::{Log, Replay, State, Storage, remove_directory, set_aside, sparse};
 use crate::config::TopicConfig;
 use crate::host::{self, Host, Urgency};
 use crate::stored::{self, DiskError, During};
 
 const URGENCY: Urgency = Urgency::Foreground;
-
-/// State that is derived from a log's batches, and stored in its checkpoints.
-pub(crate) trait Replay {
-    /// Takes up what a checkpoint held. Not called where it held nothing.
-    fn restore(&mut self, derived: Bytes) -> Result<(), DecodeError>;
-    /// Takes in the next batch after the checkpoint. Returns the transaction that it aborts.
-    fn replay(&mut self, header: &BatchHeader, marker: Option<Marker>) -> Option<Aborted>;
-}
 
 impl<H: Host> Log<H> {
     /// Makes an empty log in a new directory.
@@ -95,14 +87,16 @@ impl<H: Host> Log<H> {
         }
         check_synced(&path, &mut checkpoint.segments, &files)?;
 
+        let has = |name: &str| entries.iter().any(|entry| entry.name == name);
+        let scan = Scan { config, is_sparse: has(sparse::FILE_NAME) };
         let mut unsettled = Unsettled::new(host, &path);
-        unsettled.is_marked = entries.iter().any(|entry| entry.name == unsettled::FILE_NAME);
+        unsettled.is_marked = has(unsettled::FILE_NAME);
         if unsettled.is_marked {
             host.sync_dir(&path, URGENCY).await.during("sync", &path)?;
         }
         if checkpoint.segments.iter().any(|synced| !is_indexed(synced, &files)) {
             unsettled.mark().await?;
-            rebuild_indexes(storage, &path, &mut checkpoint, &mut files, config).await?;
+            rebuild_indexes(storage, &path, &mut checkpoint, &mut files, scan).await?;
         }
         let mut segments = VecDeque::new();
         for synced in &checkpoint.segments {
@@ -117,7 +111,7 @@ impl<H: Host> Log<H> {
         let unsynced = files.split_off(&log.active().base_offset());
         let leftovers = match checkpoint.is_cut {
             true => Leftovers::past(&log.active(), unsynced),
-            false => log.scan(unsynced, config, derived).await?,
+            false => log.scan(unsynced, scan, derived).await?,
         };
         if !had_checkpoint && leftovers.later_bytes() > 0 {
             let problem = format!("the log breaks off at offset {}", log.end_offset());
@@ -162,7 +156,16 @@ impl<H: Host> Log<H> {
         let synced_offset =
             segments.back().map_or(start_offset, |s| s.summary.borrow().next_offset);
         let (checkpointed, retired) = ((start_offset, synced_offset), Vec::new());
-        let state = State { segments, retired, epochs, start_offset, synced_offset, checkpointed };
+        let recent_aborts = RecentAborts::after(&segments);
+        let state = State {
+            segments,
+            retired,
+            epochs,
+            recent_aborts,
+            start_offset,
+            synced_offset,
+            checkpointed,
+        };
         Self {
             storage: Rc::clone(storage),
             path,
@@ -173,6 +176,7 @@ impl<H: Host> Log<H> {
             health: Cell::new(Health::Sound),
             generation: Cell::new(0),
             points: RefCell::default(),
+            is_marked_sparse: Cell::new(false),
         }
     }
 }
@@ -184,6 +188,7 @@ fn segment_files(entries: &[host::Entry]) -> BTreeMap<Offset, Lengths> {
             Some(((base, "log"), len)) => files.entry(base).or_default().data = Some(len),
             Some(((base, "index"), len)) => files.entry(base).or_default().offsets = len,
             Some(((base, "timeindex"), len)) => files.entry(base).or_default().times = len,
+            Some(((base, "txnindex"), len)) => files.entry(base).or_default().aborted = len,
             _ => {}
         }
     }
@@ -231,52 +236,4 @@ fn check_synced(
         );
     }
     Ok(())
-}
-
-fn is_indexed(synced: &SyncedSegment, files: &BTreeMap<Offset, Lengths>) -> bool {
-    let lengths = files[&synced.summary.base_offset];
-    lengths.offsets >= u64::from(synced.offset_entries) * OffsetEntry::BYTES as u64
-        && lengths.times >= u64::from(synced.time_entries) * TimeEntry::BYTES as u64
-}
-
-/// Rebuilds the indexes that are shorter than the checkpoint says, and saves what they now hold.
-async fn rebuild_indexes<H: Host>(
-    storage: &Storage<H>,
-    directory: &Path,
-    checkpoint: &mut Checkpoint,
-    files: &mut BTreeMap<Offset, Lengths>,
-    config: &TopicConfig,
-) -> Result<(), DiskError> {
-    // No index is this long, so one that a crash leaves half rebuilt cannot pass for whole.
-    for synced in checkpoint.segments.iter_mut().filter(|synced| !is_indexed(synced, files)) {
-        synced.offset_entries = u32::MAX;
-    }
-    checkpoint.save(&storage.host, directory, URGENCY).await?;
-
-    let count = checkpoint.segments.len();
-    for (place, synced) in checkpoint.segments.iter_mut().enumerate() {
-        if is_indexed(synced, files) {
-            continue;
-        }
-        let old = &synced.summary;
-        let lengths = files.entry(old.base_offset).or_default();
-        let segment = Segment::empty(directory, old.base_offset, old.created_ms);
-        tracing::warn!("rebuilding the indexes of {:?}", segment.data.path());
-        trim_indexes(storage, &segment, *lengths).await?;
-        scan_segment(storage, &segment, old.size_bytes, config, |_| true).await?;
-        if segment.size_bytes() < old.size_bytes {
-            let problem = format!("the batch at byte {} is bad", segment.size_bytes());
-            return Err(DiskError::damaged(segment.data.path(), problem));
-        }
-        if place + 1 < count {
-            segment.index_timestamp();
-        }
-        segment.offsets.sync(storage, URGENCY).await?;
-        segment.times.sync(storage, URGENCY).await?;
-        (lengths.offsets, lengths.times) = (segment.offsets.len_bytes(), segment.times.len_bytes());
-        let times_ms = (old.created_ms, old.modified_ms);
-        *synced = segment.describe();
-        (synced.summary.created_ms, synced.summary.modified_ms) = times_ms;
-    }
-    checkpoint.save(&storage.host, directory, URGENCY).await
 }

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
-use protocol::Offset;
-use protocol::records::BatchHeader;
+use protocol::records::{BatchHeader, Marker};
+use protocol::{LeaderEpoch, Offset};
 
 use super::cursor::Cursor;
 use super::segment::Segment;
-use super::{Log, Replay, Storage};
+use super::{Aborted, Log, Replay, Storage};
 use crate::config::TopicConfig;
 use crate::host::{Host, Slice};
 use crate::stored::DiskError;
@@ -19,6 +19,7 @@ pub(super) struct Lengths {
     pub(super) data: Option<u64>,
     pub(super) offsets: u64,
     pub(super) times: u64,
+    pub(super) aborted: u64,
 }
 
 /// What lies past the last good batch.
@@ -55,7 +56,7 @@ impl<H: Host> Log<H> {
     pub(super) async fn scan(
         &self,
         files: BTreeMap<Offset, Lengths>,
-        config: &TopicConfig,
+        scan: Scan<'_>,
         derived: &mut impl Replay,
     ) -> Result<Leftovers, DiskError> {
         let (host, mut files) = (self.host(), VecDeque::from_iter(files));
@@ -72,17 +73,12 @@ impl<H: Host> Log<H> {
             }
             files.pop_front();
             let (segment, len_bytes) = (self.active(), lengths.data.unwrap_or(0));
-            scan_segment(&self.storage, &segment, len_bytes, config, |header| {
-                let epochs = &mut self.state.borrow_mut().epochs;
-                // The CRC does not cover the epoch.
-                let is_ordered = header.leader_epoch >= epochs.last();
-                if is_ordered {
-                    epochs.extend(header.leader_epoch, header.base_offset);
-                    derived.replay(header, None);
-                }
-                is_ordered
-            })
-            .await?;
+            let replay = |header: &BatchHeader, marker| {
+                let aborted = derived.replay(header, marker);
+                self.state.borrow_mut().note(header, aborted);
+                aborted
+            };
+            scan.extend(&self.storage, &segment, len_bytes, self.last_epoch(), replay).await?;
             torn_bytes = len_bytes - segment.size_bytes();
         }
 
@@ -102,30 +98,53 @@ pub(super) async fn trim_indexes<H: Host>(
     if lengths.times > segment.times.len_bytes() {
         segment.times.trim(storage).await?;
     }
+    if lengths.aborted > segment.aborted.entries.len_bytes() {
+        segment.aborted.trim(storage).await?;
+    }
     Ok(())
 }
 
-/// Extends a segment over each whole batch before `len_bytes` that continues it and is accepted.
-pub(super) async fn scan_segment<H: Host>(
-    storage: &Storage<H>,
-    segment: &Segment<H>,
-    len_bytes: u64,
-    config: &TopicConfig,
-    mut accept: impl FnMut(&BatchHeader) -> bool,
-) -> Result<(), DiskError> {
-    if segment.size_bytes() == len_bytes {
-        return Ok(());
+/// How the batches of one log are read back.
+#[derive(Clone, Copy)]
+pub(super) struct Scan<'a> {
+    pub(super) config: &'a TopicConfig,
+    pub(super) is_sparse: bool,
+}
+
+impl Scan<'_> {
+    /// Extends a segment over each whole batch before `len_bytes` that continues it. `replay`
+    /// returns the transaction that a batch aborts.
+    pub(super) async fn extend<H: Host>(
+        self,
+        storage: &Storage<H>,
+        segment: &Segment<H>,
+        len_bytes: u64,
+        mut epoch: LeaderEpoch,
+        mut replay: impl FnMut(&BatchHeader, Option<Marker>) -> Option<Aborted>,
+    ) -> Result<(), DiskError> {
+        let unread = segment.size_bytes()..len_bytes;
+        if unread.is_empty() {
+            return Ok(());
+        }
+        let (now_ms, mut slice) = (storage.host.wall_ms(), Slice::default());
+        let mut cursor = Cursor::open(storage, &segment.data, unread).await?;
+        // The CRC covers neither the offset nor the epoch.
+        while let Some(header) = cursor.verified_header().await?
+            && self.may_follow(&header, segment.next_offset())
+            && header.leader_epoch >= epoch
+        {
+            epoch = header.leader_epoch;
+            let aborted = replay(&header, cursor.marker(&header).await?);
+            segment.extend(&header, aborted, self.config.index_interval_bytes, now_ms);
+            segment.write_full_index_pages(storage).await?;
+            cursor.skip(&header);
+            slice.pace(&storage.host).await;
+        }
+        Ok(())
     }
-    let (now_ms, mut slice) = (storage.host.wall_ms(), Slice::default());
-    let mut cursor = Cursor::open(storage, &segment.data, segment.size_bytes()..len_bytes).await?;
-    while let Some(header) = cursor.verified_header().await?
-        && header.base_offset == segment.summary.borrow().next_offset
-        && accept(&header)
-    {
-        segment.extend(&header, config.index_interval_bytes, now_ms);
-        segment.write_full_index_pages(storage).await?;
-        cursor.skip(&header);
-        slice.pace(&storage.host).await;
+
+    fn may_follow(self, header: &BatchHeader, end_offset: Offset) -> bool {
+        header.base_offset == end_offset
+            || self.is_sparse && (end_offset..header.next_offset()).contains(&header.base_offset)
     }
-    Ok(())
 }

@@ -1,4 +1,4 @@
-//! One segment: its batches in a `.log` file, and the two indexes over them.
+//! One segment: its batches in a `.log` file, and the indexes over them.
 
 use std::cell::{Cell, RefCell};
 use std::path::Path;
@@ -6,11 +6,12 @@ use std::path::Path;
 use protocol::Offset;
 use protocol::records::BatchHeader;
 
-use super::Storage;
+use super::aborted::{AbortedIndex, Page};
 use super::cursor::Cursor;
 use super::files::LazyFile;
 use super::index::{Index, OffsetEntry, TimeEntry};
-use crate::host::{Host, Open};
+use super::{Aborted, Storage};
+use crate::host::{Host, Open, Urgency};
 use crate::stored::DiskError;
 
 protocol::message! {
@@ -64,6 +65,7 @@ pub(super) struct Segment<H: Host> {
     pub(super) data: LazyFile<H>,
     pub(super) offsets: Index<H, OffsetEntry>,
     pub(super) times: Index<H, TimeEntry>,
+    pub(super) aborted: AbortedIndex<H>,
     pub(super) synced_bytes: Cell<u64>,
     /// Whether the directory has been synced since the file was made.
     pub(super) named: Cell<bool>,
@@ -75,6 +77,7 @@ protocol::message! {
         pub(super) summary: Summary,
         pub(super) offset_entries: u32,
         pub(super) time_entries: u32,
+        pub(super) aborted: Vec<Page>,
     }
 }
 
@@ -88,12 +91,13 @@ pub(super) fn parse_name(name: &str) -> Option<(Offset, &str)> {
 impl<H: Host> Segment<H> {
     /// Takes up the files of a segment without touching them.
     pub(super) fn new(directory: &Path, synced: SyncedSegment) -> Self {
-        let SyncedSegment { summary, offset_entries, time_entries } = synced;
+        let SyncedSegment { summary, offset_entries, time_entries, aborted } = synced;
         let path = |extension| directory.join(format!("{:020}.{extension}", summary.base_offset.0));
         Self {
             data: LazyFile::new(path("log")),
             offsets: Index::new(path("index"), offset_entries as usize),
             times: Index::new(path("timeindex"), time_entries as usize),
+            aborted: AbortedIndex::new(path("txnindex"), aborted),
             synced_bytes: Cell::new(summary.size_bytes),
             named: Cell::new(summary.size_bytes > 0),
             summary: RefCell::new(summary),
@@ -119,6 +123,10 @@ impl<H: Host> Segment<H> {
         self.summary.borrow().base_offset
     }
 
+    pub(super) fn next_offset(&self) -> Offset {
+        self.summary.borrow().next_offset
+    }
+
     pub(super) fn size_bytes(&self) -> u64 {
         self.summary.borrow().size_bytes
     }
@@ -129,11 +137,21 @@ impl<H: Host> Segment<H> {
             summary: self.summary.borrow().clone(),
             offset_entries: self.offsets.len() as u32,
             time_entries: self.times.len() as u32,
+            aborted: self.aborted.pages.borrow().clone(),
         }
     }
 
     /// Counts in a batch that has been written, and indexes it when Kafka would.
-    pub(super) fn extend(&self, header: &BatchHeader, index_interval_bytes: u64, now_ms: i64) {
+    pub(super) fn extend(
+        &self,
+        header: &BatchHeader,
+        aborted: Option<Aborted>,
+        index_interval_bytes: u64,
+        now_ms: i64,
+    ) {
+        if let Some(aborted) = aborted {
+            self.aborted.push(aborted);
+        }
         let mut summary = self.summary.borrow_mut();
         let position = summary.size_bytes;
         summary.extend(header, now_ms);
@@ -167,7 +185,20 @@ impl<H: Host> Segment<H> {
         if self.times.has_full_page() {
             Box::pin(self.times.write(storage)).await?;
         }
+        if self.aborted.entries.has_full_page() {
+            Box::pin(self.aborted.entries.write(storage)).await?;
+        }
         Ok(())
+    }
+
+    pub(super) async fn sync_indexes(
+        &self,
+        storage: &Storage<H>,
+        urgency: Urgency,
+    ) -> Result<(), DiskError> {
+        self.offsets.sync(storage, urgency).await?;
+        self.times.sync(storage, urgency).await?;
+        self.aborted.sync(storage, urgency).await
     }
 
     /// A cursor on the batch that holds `offset`, or on the next one, or else at the end.
@@ -192,6 +223,7 @@ impl<H: Host> Segment<H> {
         // The indexes go first, so that a crash leaves none without a segment.
         self.offsets.file.remove(host).await?;
         self.times.file.remove(host).await?;
+        self.aborted.entries.file.remove(host).await?;
         self.data.remove(host).await
     }
 }

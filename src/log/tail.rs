@@ -39,7 +39,7 @@ pub(super) struct Held {
     pub(super) origin: Origin,
 }
 
-/// One log's held batches. They have no gaps, and reach its end.
+/// One log's held batches. They are all that it has from the first of them on.
 #[derive(Default)]
 pub(super) struct Tail {
     pub(super) batches: RefCell<VecDeque<Held>>,

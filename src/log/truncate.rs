@@ -6,6 +6,7 @@ use bytes::Bytes;
 use protocol::Offset;
 
 use super::Log;
+use super::aborted::RecentAborts;
 use super::cursor::Cursor;
 use super::epochs::Epochs;
 use super::segment::{Segment, Summary};
@@ -18,7 +19,8 @@ const URGENCY: Urgency = Urgency::Foreground;
 
 impl<H: Host> Log<H> {
     /// Durably drops the batch that holds `offset` and all after it. If the log does not reach
-    /// from before `offset` to it, the log is emptied and starts there.
+    /// from before `offset` to it, the log is emptied and starts there. Otherwise it ends with
+    /// its last batch, so a gap before `offset` goes too.
     ///
     /// A crash on the way leaves the log as it was, or as it was to be.
     ///
@@ -58,12 +60,14 @@ impl<H: Host> Log<H> {
         let (summary, offset_entries, time_entries) =
             self.summarize_before(segment, offset).await?;
         let (end_offset, size_bytes) = (summary.next_offset, summary.size_bytes);
+        let aborted = segment.aborted.pages_before(&self.storage, end_offset).await?;
 
         self.invalidate_reads();
         segment.summary.replace(summary);
         segment.synced_bytes.update(|synced| synced.min(size_bytes));
         segment.offsets.rewind(offset_entries);
         segment.times.rewind(time_entries);
+        segment.aborted.rewind(aborted);
         let dropped = {
             let mut state = self.state.borrow_mut();
             state.epochs.truncate(end_offset);
@@ -75,7 +79,9 @@ impl<H: Host> Log<H> {
                 state.segments.push_front(last);
             }
             let kept = state.segments.partition_point(|s| s.base_offset() <= segment.base_offset());
-            state.segments.split_off(kept)
+            let dropped = state.segments.split_off(kept);
+            state.recent_aborts = RecentAborts::after(&state.segments);
+            dropped
         };
 
         // The checkpoint goes first: it must never name bytes that are gone.
@@ -87,6 +93,7 @@ impl<H: Host> Log<H> {
         self.trim_active().await?;
         segment.offsets.trim(&self.storage).await?;
         segment.times.trim(&self.storage).await?;
+        segment.aborted.trim(&self.storage).await?;
         self.save(self.capture(derived), URGENCY).await
     }
 
@@ -110,7 +117,7 @@ impl<H: Host> Log<H> {
         summary.offset_of_max =
             summary.base_offset + timed.map_or(0, |(_, e)| e.offset_delta.into());
         summary.size_bytes = summary.indexed_position;
-        summary.next_offset = end_offset;
+        summary.next_offset = summary.base_offset;
         let unindexed = summary.indexed_position..cursor.position;
         let mut cursor = Cursor::open(&self.storage, &segment.data, unindexed).await?;
         while let Some(header) = cursor.header().await? {
@@ -135,6 +142,7 @@ impl<H: Host> Log<H> {
             state.synced_offset = state.synced_offset.min(offset);
             let mut dropped = std::mem::take(&mut state.retired);
             dropped.extend(std::mem::replace(&mut state.segments, [segment].into()));
+            state.recent_aborts = RecentAborts::after(&state.segments);
             dropped
         };
         self.save(self.capture(rewind(offset)), URGENCY).await?;
