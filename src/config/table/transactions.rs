@@ -11,6 +11,8 @@ pub(super) const SECTIONS: &[Section] = &[
             .help("Whether a leader checks that a producer of the original protocol has added the partition to its transaction."),
         int("transactional.id.expiration.ms").or("604800000").at_least(1)
             .help("How long a transactional id with no open transaction is remembered."),
+        int("transaction.remove.expired.transaction.cleanup.interval.ms").or("3600000").at_least(1)
+            .help("How often expired transactional ids are looked for."),
         int("transaction.coordinator.partition.ids.max").or("20000").at_least(1).unlisted()
             .help("The most transactional ids in one partition of `__transaction_state`. A new one past it is refused."),
         int("transaction.partitions.max").or("20000").at_least(1).unlisted()
@@ -34,7 +36,6 @@ pub(super) const SECTIONS: &[Section] = &[
         int("add.partitions.to.txn.retry.backoff.max.ms").or("100").at_least(0),
         int("add.partitions.to.txn.retry.backoff.ms").or("20").at_least(1),
         int("transaction.abort.timed.out.transaction.cleanup.interval.ms").or("10000").at_least(1),
-        int("transaction.remove.expired.transaction.cleanup.interval.ms").or("3600000").at_least(1),
         int("transaction.state.log.load.buffer.size").or("5242880").at_least(1),
     ]},
 ];
