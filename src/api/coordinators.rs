@@ -1,10 +1,108 @@
-//! FindCoordinator, and the way from a handler to a coordinator.
+//! FindCoordinator, which creates the internal topics, and the way from a handler to a coordinator.
 
-use protocol::ErrorCode;
+use protocol::messages::create_topics::{CreatableTopic, CreatableTopicConfig};
+use protocol::messages::find_coordinator::{
+    Coordinator, FindCoordinatorRequest, FindCoordinatorResponse,
+};
+use protocol::{BrokerId, ErrorCode, Str};
 
-use super::Context;
-use crate::coordinator::Call;
+use super::cluster::{address, is_unfenced};
+use super::{Context, metadata};
+use crate::coordinator::{Call, Kind};
 use crate::host::Host;
+
+const BATCHES_FROM: i16 = 4;
+
+/// An error, and what to say of it.
+type Refusal = (ErrorCode, Str);
+
+pub(super) async fn find_coordinator<H: Host>(
+    context: &Context<'_, H>,
+    request: FindCoordinatorRequest,
+) -> FindCoordinatorResponse {
+    let keys =
+        if context.version >= BATCHES_FROM { request.coordinator_keys } else { vec![request.key] };
+    let kind = match request.key_type {
+        _ if keys.is_empty() => return FindCoordinatorResponse::default(),
+        0 => with_topic(context, Kind::Group).await,
+        1 => with_topic(context, Kind::Transaction).await,
+        _ => Err((ErrorCode::INVALID_REQUEST, "There is no coordinator of that type.".into())),
+    };
+    let view = context.shard.view();
+    let find = |key: &Str| {
+        let leader = view.coordinator(kind.clone()?, key).map(|(_, leader)| leader);
+        let broker = leader.and_then(|leader| view.image.broker(leader)).filter(is_unfenced);
+        let found = broker.and_then(|it| Some((it.id, address(it, context.listener)?)));
+        found.ok_or((ErrorCode::COORDINATOR_NOT_AVAILABLE, "It has no leader just now.".into()))
+    };
+    let describe = |key: Str| match find(&key) {
+        Ok((node_id, (host, port, _))) => {
+            Coordinator { key, node_id, host, port, ..Default::default() }
+        }
+        Err((error_code, message)) => Coordinator {
+            key,
+            node_id: BrokerId::NONE,
+            port: -1,
+            error_code,
+            error_message: Some(message),
+            ..Default::default()
+        },
+    };
+    let coordinators: Vec<_> = keys.into_iter().map(describe).collect();
+    // Each version takes either these or the list.
+    let Coordinator { node_id, host, port, error_code, error_message, .. } =
+        coordinators[0].clone();
+    let throttle_time_ms = 0;
+    FindCoordinatorResponse {
+        throttle_time_ms,
+        error_code,
+        error_message,
+        node_id,
+        host,
+        port,
+        coordinators,
+    }
+}
+
+/// Creates the coordinators' topic if it is missing.
+async fn with_topic<H: Host>(context: &Context<'_, H>, kind: Kind) -> Result<Kind, Refusal> {
+    if context.shard.view().image.topic(kind.topic()).is_some() {
+        return Ok(kind);
+    }
+    let created = metadata::create(context, vec![internal_topic(context, kind)]).await;
+    let is_settled = |error| [ErrorCode::NONE, ErrorCode::TOPIC_ALREADY_EXISTS].contains(&error);
+    match created.and_then(|mut response| response.topics.pop()) {
+        Some(result) if !is_settled(result.error_code) => {
+            let cause = result.error_message.unwrap_or_default();
+            let message = format!("{} cannot be created: {cause}", kind.topic());
+            if !context.api.has_logged_creation[kind as usize].replace(true) {
+                tracing::warn!("{message}");
+            }
+            Err((ErrorCode::COORDINATOR_NOT_AVAILABLE, message.into()))
+        }
+        _ => Ok(kind),
+    }
+}
+
+pub(super) fn internal_topic<H: Host>(context: &Context<'_, H>, kind: Kind) -> CreatableTopic {
+    let settings = &context.shard.settings;
+    let topic = match kind {
+        Kind::Group => &settings.offsets_topic,
+        Kind::Transaction => &settings.transactions_topic,
+    };
+    let is_lone = settings.is_controller
+        && settings.voters.len() <= 1
+        && context.shard.view().image.brokers().count() == 1;
+    let (replication_factor, configs) = topic.shape(is_lone);
+    let config = |(name, value)| CreatableTopicConfig { name, value: Some(value) };
+    CreatableTopic {
+        name: kind.topic().into(),
+        num_partitions: topic.partition_count,
+        replication_factor,
+        assignments: Vec::new(),
+        configs: configs.into_iter().map(config).collect(),
+    }
+}
 
 impl<H: Host> Context<'_, H> {
     /// Calls the coordinator of a group or a transactional id, if it is on this broker.
@@ -13,8 +111,7 @@ impl<H: Host> Context<'_, H> {
         key: &str,
         call: C,
     ) -> Result<C::Answer, ErrorCode> {
-        let _ = (key, call);
-        Err(ErrorCode::NOT_COORDINATOR)
+        self.shard.coordinate(key, call).await
     }
 
     /// Calls every coordinator of its kind that is on this broker.
@@ -22,7 +119,6 @@ impl<H: Host> Context<'_, H> {
         &self,
         call: C,
     ) -> Vec<Result<C::Answer, ErrorCode>> {
-        let _ = call;
-        Vec::new()
+        self.shard.coordinate_all(call).await
     }
 }

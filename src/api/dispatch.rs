@@ -2,6 +2,8 @@
 
 use std::ops::RangeInclusive;
 
+use protocol::messages::add_offsets_to_txn::AddOffsetsToTxnRequest;
+use protocol::messages::add_partitions_to_txn::AddPartitionsToTxnRequest;
 use protocol::messages::alter_configs::AlterConfigsRequest;
 use protocol::messages::api_versions::ApiVersionsRequest;
 use protocol::messages::create_partitions::CreatePartitionsRequest;
@@ -11,25 +13,31 @@ use protocol::messages::delete_topics::DeleteTopicsRequest;
 use protocol::messages::describe_cluster::DescribeClusterRequest;
 use protocol::messages::describe_configs::DescribeConfigsRequest;
 use protocol::messages::describe_log_dirs::DescribeLogDirsRequest;
+use protocol::messages::describe_producers::DescribeProducersRequest;
 use protocol::messages::describe_quorum::DescribeQuorumRequest;
 use protocol::messages::describe_topic_partitions::DescribeTopicPartitionsRequest;
+use protocol::messages::describe_transactions::DescribeTransactionsRequest;
 use protocol::messages::elect_leaders::ElectLeadersRequest;
+use protocol::messages::end_txn::EndTxnRequest;
 use protocol::messages::fetch::FetchRequest;
+use protocol::messages::find_coordinator::FindCoordinatorRequest;
 use protocol::messages::incremental_alter_configs::IncrementalAlterConfigsRequest;
 use protocol::messages::init_producer_id::InitProducerIdRequest;
 use protocol::messages::list_config_resources::ListConfigResourcesRequest;
 use protocol::messages::list_offsets::ListOffsetsRequest;
+use protocol::messages::list_transactions::ListTransactionsRequest;
 use protocol::messages::metadata::MetadataRequest;
 use protocol::messages::offset_for_leader_epoch::OffsetForLeaderEpochRequest;
 use protocol::messages::produce::ProduceRequest;
+use protocol::messages::write_txn_markers::WriteTxnMarkersRequest;
 use protocol::{ApiKey, Output, Request, RequestHeader, decode_request, encode_response};
 use shards::Charge;
 
 use super::connection::Closing;
 use super::fetch_session::Session;
 use super::{
-    Context, admin, cluster, fetch, log_dirs, metadata, offsets, produce, topic_partitions,
-    versions,
+    Context, admin, cluster, coordinators, fetch, log_dirs, metadata, offsets, producers,
+    topic_partitions, transactions, versions,
 };
 use crate::host::{Host, Piece};
 
@@ -86,7 +94,12 @@ served! {
     CreateTopicsRequest => admin::create_topics,
     DeleteTopicsRequest => admin::delete_topics,
     DeleteRecordsRequest => offsets::delete_records,
-    InitProducerIdRequest => produce::init_producer_id,
+    InitProducerIdRequest => transactions::init_producer_id,
+    AddPartitionsToTxnRequest => transactions::add_partitions_to_txn,
+    AddOffsetsToTxnRequest => transactions::add_offsets_to_txn,
+    EndTxnRequest => transactions::end_txn,
+    DescribeTransactionsRequest => transactions::describe_transactions,
+    ListTransactionsRequest => transactions::list_transactions,
     OffsetForLeaderEpochRequest => offsets::offset_for_leader_epoch,
     DescribeConfigsRequest => admin::describe_configs,
     AlterConfigsRequest => admin::alter_configs,
@@ -94,6 +107,9 @@ served! {
     CreatePartitionsRequest => admin::create_partitions,
     ElectLeadersRequest => admin::elect_leaders,
     IncrementalAlterConfigsRequest => admin::incremental_alter_configs,
+    FindCoordinatorRequest => coordinators::find_coordinator,
+    WriteTxnMarkersRequest => producers::write_txn_markers,
+    DescribeProducersRequest => producers::describe_producers,
     DescribeQuorumRequest => cluster::describe_quorum,
     DescribeClusterRequest => cluster::describe_cluster,
     ListConfigResourcesRequest => admin::list_config_resources,

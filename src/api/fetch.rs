@@ -3,16 +3,17 @@
 use std::collections::BTreeSet;
 
 use protocol::messages::fetch::{
-    EpochEndOffset, FetchRequest, FetchResponse, FetchableTopicResponse, LeaderIdAndEpoch,
-    NodeEndpoint, PartitionData,
+    AbortedTransaction, EpochEndOffset, FetchRequest, FetchResponse, FetchableTopicResponse,
+    LeaderIdAndEpoch, NodeEndpoint, PartitionData,
 };
 use protocol::{BrokerId, ErrorCode, Output, Records, RequestHeader, encode_response};
 
 use super::cluster::{address, current_leader};
 use super::dispatch::Reply;
 use super::fetch_session::{Entry, Session};
-use super::{Context, duration};
+use super::{Context, duration, visibility};
 use crate::host::{Host, Piece};
+use crate::log::Aborted;
 use crate::node::{FetchPlan, Fetching, Read, Reader};
 
 const STORAGE_ERRORS_FROM: i16 = 6;
@@ -64,7 +65,7 @@ pub(super) async fn fetch<H: Host>(
         if !entry.record(&read) && !is_full {
             continue;
         }
-        let data = describe(context, entry, &read, request.isolation_level == 1);
+        let data = describe(context, entry, &read, plan.reader.reads_committed());
         leaders.extend(Some(data.current_leader.leader_id).filter(|&id| id != BrokerId::NONE));
         let (topic, topic_id) = (&entry.topic.name, entry.topic.id.unwrap_or_default());
         match response.responses.last_mut() {
@@ -102,12 +103,14 @@ fn reader(version: i16, request: &FetchRequest) -> Reader {
     } else {
         request.replica_id
     };
+    let visibility = visibility(request.isolation_level);
     match id.0 {
         0.. => Reader::Follower { id, epoch: request.replica_state.replica_epoch },
         // Kafka's debugging consumer reads from any replica.
-        -2 => Reader::Consumer { rack: Some("".into()) },
+        -2 => Reader::Consumer { rack: Some("".into()), visibility },
         _ => Reader::Consumer {
             rack: (version >= FOLLOWER_READS_FROM).then(|| request.rack_id.clone()),
+            visibility,
         },
     }
 }
@@ -142,16 +145,20 @@ fn describe<H: Host>(
         ErrorCode::UNKNOWN_TOPIC_OR_PARTITION | ErrorCode::UNKNOWN_TOPIC_ID => true,
         _ => false,
     };
+    let aborted = |&Aborted { producer_id, first_offset, .. }| AbortedTransaction {
+        producer_id,
+        first_offset,
+    };
     PartitionData {
         partition_index: entry.index,
         error_code,
         high_watermark: read.high_watermark,
-        // No transaction is ever open.
-        last_stable_offset: read.high_watermark,
+        last_stable_offset: read.last_stable_offset,
+        settled_offset: read.settled_offset,
         log_start_offset: read.start_offset,
         diverging_epoch: diverging.unwrap_or_default(),
         current_leader: leader.unwrap_or_default(),
-        aborted_transactions: lists_aborted.then(Vec::new),
+        aborted_transactions: lists_aborted.then(|| read.aborted.iter().map(aborted).collect()),
         preferred_read_replica: read.preferred_replica.unwrap_or(BrokerId::NONE),
         records: Some(Records::Gap(read.fetched.len)),
         ..PartitionData::default()

@@ -50,8 +50,8 @@ pub(super) struct Entry {
     pub(super) item: ReadItem,
     /// The name that the topic's id stood for when the session first found it.
     found_as: Option<Str>,
-    /// The high watermark and log start that the client was last told.
-    told: Option<(Offset, Offset)>,
+    /// The offsets that the client was last told.
+    told: Option<[Offset; 4]>,
     had_records: bool,
 }
 
@@ -190,7 +190,9 @@ impl Entry {
     pub(super) fn record<F>(&mut self, read: &Read<F>) -> bool {
         // A follower takes no offsets from an answer that tells it of a fork.
         let is_taken_in = !read.error.is_error() && read.diverging.is_none();
-        let told = is_taken_in.then_some((read.high_watermark, read.start_offset));
+        let offsets =
+            [read.high_watermark, read.last_stable_offset, read.start_offset, read.settled_offset];
+        let told = is_taken_in.then_some(offsets);
         self.had_records = read.fetched.len > 0;
         std::mem::replace(&mut self.told, told) != told || self.had_records || read.is_urgent
     }
@@ -204,6 +206,7 @@ fn item(partition: &FetchPartition) -> ReadItem {
         last_epoch: partition.last_fetched_epoch.max(LeaderEpoch::NONE),
         start_offset: partition.log_start_offset,
         high_watermark: partition.high_watermark,
+        synced_offset: partition.synced_offset,
     }
 }
 
@@ -227,7 +230,7 @@ mod tests {
     fn a_new_leader_epoch_is_told_the_offsets_again() {
         let mut session = Session { entries: Vec::new(), kept: None, is_full: false };
         session.merge(&request(3), true);
-        session.entries[0].told = Some((Offset(16), Offset::ZERO));
+        session.entries[0].told = Some([Offset(16); 4]);
         session.merge(&request(3), true);
         assert!(session.entries[0].told.is_some());
         session.merge(&request(5), true);

@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use protocol::messages::create_topics::{CreatableTopic, CreateTopicsRequest};
+use protocol::messages::create_topics::{
+    CreatableTopic, CreateTopicsRequest, CreateTopicsResponse,
+};
 use protocol::messages::metadata::{
     MetadataRequest, MetadataRequestTopic, MetadataResponse, MetadataResponseBroker,
     MetadataResponsePartition, MetadataResponseTopic,
@@ -13,8 +15,10 @@ use protocol::{BrokerId, ErrorCode, PartitionIndex, Str, TopicId};
 use super::cluster::{
     CLUSTER_OPERATIONS, TOPIC_OPERATIONS, address, controller_id, is_unfenced, offline_replicas,
 };
+use super::coordinators::internal_topic;
 use super::{Context, is_internal};
-use crate::controller::AdminRequest;
+use crate::controller::{AdminRequest, AdminResponse};
+use crate::coordinator::Kind;
 use crate::host::{Host, timeout};
 use crate::metadata::{Image, Partition, Topic, check_topic_name};
 
@@ -102,23 +106,33 @@ fn look_up<H: Host>(
 }
 
 async fn create_missing<H: Host>(context: &Context<'_, H>, topics: &[MetadataResponseTopic]) {
-    let missing = topics.iter().filter(|topic| {
-        topic.error_code == ErrorCode::UNKNOWN_TOPIC_OR_PARTITION && !topic.is_internal
-    });
-    let creatable = |name| CreatableTopic {
-        name,
-        num_partitions: -1,
-        replication_factor: -1,
-        ..Default::default()
+    let missing = topics.iter().filter(|it| it.error_code == ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
+    let creatable = |name: &Str| match Kind::of_topic(name) {
+        Some(kind) => Some(internal_topic(context, kind)),
+        None if is_internal(name) => None,
+        None => Some(CreatableTopic {
+            name: name.clone(),
+            num_partitions: -1,
+            replication_factor: -1,
+            ..Default::default()
+        }),
     };
-    let topics: Vec<_> = missing.filter_map(|topic| topic.name.clone()).map(creatable).collect();
+    let topics: Vec<_> = missing.filter_map(|topic| creatable(topic.name.as_ref()?)).collect();
     if !topics.is_empty() {
-        let request = AdminRequest::CreateTopics(CreateTopicsRequest {
-            topics,
-            timeout_ms: 0,
-            validate_only: false,
-        });
-        timeout(&context.shard.host, CREATION_PATIENCE, context.shard.administer(request)).await;
+        create(context, topics).await;
+    }
+}
+
+/// Waits a moment for the topics to exist. Returns the controller's answer, if it came.
+pub(super) async fn create<H: Host>(
+    context: &Context<'_, H>,
+    topics: Vec<CreatableTopic>,
+) -> Option<CreateTopicsResponse> {
+    let request = CreateTopicsRequest { topics, timeout_ms: 0, validate_only: false };
+    let creation = context.shard.administer(AdminRequest::CreateTopics(request));
+    match timeout(&context.shard.host, CREATION_PATIENCE, creation).await?? {
+        AdminResponse::CreateTopics(response) => Some(response),
+        _ => None,
     }
 }
 

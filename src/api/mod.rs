@@ -13,9 +13,12 @@ mod log_dirs;
 mod metadata;
 mod offsets;
 mod produce;
+mod producers;
 mod topic_partitions;
+mod transactions;
 mod versions;
 
+use std::cell::Cell;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
@@ -28,7 +31,7 @@ use shards::{Budget, Priority};
 
 use crate::host::{FrameLimits, Host};
 use crate::metadata::Image;
-use crate::node::Shard;
+use crate::node::{Shard, Visibility};
 
 /// What the connections of one shard share.
 pub(crate) struct Api<H: Host> {
@@ -39,6 +42,8 @@ pub(crate) struct Api<H: Host> {
     session_memory: Budget,
     /// `log.dirs`, made absolute.
     log_dirs: Vec<PathBuf>,
+    /// For each internal topic, whether a failure to create it has been logged. Clients retry.
+    has_logged_creation: [Cell<bool>; 2],
 }
 
 /// What a handler knows of the request that it answers.
@@ -74,6 +79,7 @@ impl<H: Host> Api<H> {
             session_slots: Budget::new(settings.fetch_session_slots.div_ceil(shard_count)),
             session_memory: Budget::new(memory_bytes / 8),
             log_dirs: settings.log_dirs.iter().map(absolute).collect(),
+            has_logged_creation: Default::default(),
             shard,
         })
     }
@@ -105,6 +111,11 @@ impl<H: Host> Context<'_, H> {
 /// Only the broker itself may write to these.
 fn is_internal(topic: &str) -> bool {
     ["__consumer_offsets", "__transaction_state", "__share_group_state"].contains(&topic)
+}
+
+/// What a consumer with this isolation level sees.
+fn visibility(isolation_level: i8) -> Visibility {
+    if isolation_level == 1 { Visibility::LastStableOffset } else { Visibility::HighWatermark }
 }
 
 /// A request's timeout. A negative one is none.

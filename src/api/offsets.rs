@@ -15,9 +15,9 @@ use protocol::messages::offset_for_leader_epoch::{
 };
 use protocol::{BrokerId, ErrorCode, LeaderEpoch, PartitionIndex, Str};
 
-use super::{Context, duration};
+use super::{Context, duration, visibility};
 use crate::host::Host;
-use crate::node::{Position, Query, Question, Seek};
+use crate::node::{Position, Query, Question, Seek, Visibility};
 
 const OFFSET_NOT_AVAILABLE_FROM: i16 = 5;
 const DEBUGGING_CONSUMER: BrokerId = BrokerId(-2);
@@ -36,15 +36,18 @@ pub(super) async fn list_offsets<H: Host>(
             .iter()
             .for_each(|p| *mentions.entry((&topic.name, p.partition_index)).or_default() += 1);
     }
-    let (is_consumer, needs_leader) =
-        (request.replica_id == BrokerId::NONE, request.replica_id != DEBUGGING_CONSUMER);
+    let visibility = match request.replica_id {
+        BrokerId::NONE => visibility(request.isolation_level),
+        _ => Visibility::LogEnd,
+    };
+    let needs_leader = request.replica_id != DEBUGGING_CONSUMER;
     let topics = request.topics.iter().map(|topic| {
         let asked = topic.partitions.iter().map(|partition| {
             let seek = match mentions[&(&topic.name, partition.partition_index)] {
                 1 => seek(partition.timestamp, context.version),
                 _ => Err(ErrorCode::INVALID_REQUEST),
             };
-            let question = seek.map(|seek| Question::Offset { seek, is_consumer, needs_leader });
+            let question = seek.map(|seek| Question::Offset { seek, visibility, needs_leader });
             let leader_epoch = partition.current_leader_epoch;
             (partition.partition_index, question.map(|question| Query { leader_epoch, question }))
         });

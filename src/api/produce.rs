@@ -1,10 +1,9 @@
-//! Produce and InitProducerId.
+//! Produce.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 use bytes::Bytes;
-use protocol::messages::init_producer_id::{InitProducerIdRequest, InitProducerIdResponse};
 use protocol::messages::produce::{
     BatchIndexAndErrorMessage, LeaderIdAndEpoch, NodeEndpoint, PartitionProduceData,
     PartitionProduceResponse, ProduceRequest, ProduceResponse, TopicProduceData,
@@ -12,18 +11,20 @@ use protocol::messages::produce::{
 };
 use protocol::records::{Admission, Batch, Progress, Rejection};
 use protocol::{
-    DecodeError, ErrorCode, Offset, Output, PartitionIndex, ProducerEpoch, ProducerId, Records,
-    RequestHeader, decode_request, encode_response,
+    DecodeError, ErrorCode, Offset, Output, PartitionIndex, Records, RequestHeader, decode_request,
+    encode_response,
 };
 use shards::Charge;
 
 use super::cluster::{address, current_leader};
 use super::{Context, duration, is_internal};
 use crate::host::{Host, Slice};
-use crate::node::{Acks, Joined, Produced, Shard, Target, TopicRoutes};
+use crate::node::{Acks, Joined, Produced, Shard, Source, Target, TopicRoutes, Writing};
 
 const TOPIC_IDS_FROM: i16 = 13;
 const LEADER_HINTS_FROM: i16 = 10;
+const ABORTABLE_FROM: i16 = 11;
+const TRANSACTIONS_V2_FROM: i16 = 12;
 
 /// Room for the replies to a client's usual five requests in flight.
 const REPLIES_BYTES: usize = 512;
@@ -70,10 +71,10 @@ pub(super) async fn begin<H: Host>(
                 Err(error) => Err(refused(error)),
             };
             batches.push(batch.and_then(|(target, batch)| match transactional_id {
-                _ if !batch.header.is_transactional() => Ok((target, batch)),
-                None => Err(refused(ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED)),
-                // No transaction can have been begun here.
-                Some(_) => Err(refused(ErrorCode::INVALID_TXN_STATE)),
+                None if batch.header.is_transactional() => {
+                    Err(refused(ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED))
+                }
+                _ => Ok((target, batch)),
             }));
         }
     }
@@ -81,7 +82,11 @@ pub(super) async fn begin<H: Host>(
         -1 => Acks::All { deadline: shard.host.now() + duration(timeout_ms) },
         _ => Acks::Leader,
     };
-    let produced = shard.produce(waits_for, buffer_capacity, batches).await;
+    let adds_partitions = context.version >= TRANSACTIONS_V2_FROM;
+    let source =
+        transactional_id.map_or(Source::Producer, |id| Source::Transaction { id, adds_partitions });
+    let writing = Writing { acks: waits_for, buffer_capacity, source };
+    let produced = shard.produce(writing, batches).await;
     Ok(Pending { header, wants_reply: acks != 0, topics, produced, _charge: charge })
 }
 
@@ -142,7 +147,7 @@ impl Pending {
         let mut leaders = BTreeSet::new();
         for TopicProduceData { name, topic_id, partition_data } in self.topics {
             let describe = |(data, produced): (&PartitionProduceData, _)| {
-                let mut described = describe(data.index, produced);
+                let mut described = describe(data.index, produced, self.header.api_version);
                 if described.error_code == ErrorCode::NOT_LEADER_OR_FOLLOWER
                     && self.header.api_version >= LEADER_HINTS_FROM
                 {
@@ -180,7 +185,26 @@ impl Pending {
     }
 }
 
-fn describe(index: PartitionIndex, produced: Produced) -> PartitionProduceResponse {
+/// What to tell a producer of this version. Older ones take a coordinator's codes to be fatal.
+fn explain(error: ErrorCode, version: i16) -> (ErrorCode, Option<&'static str>) {
+    const OUTSIDE: &str = "The batch does not belong to an open transaction of this partition.";
+    const UNVERIFIED: &str = "The transaction's coordinator cannot vouch for the batch just now.";
+    const CROWDED: &str = "The broker remembers too many producers: see shard.producer.ids.max.";
+    match error {
+        ErrorCode::INVALID_TXN_STATE => (error, Some(OUTSIDE)),
+        ErrorCode::TRANSACTION_ABORTABLE if version < ABORTABLE_FROM => {
+            (ErrorCode::INVALID_TXN_STATE, Some(OUTSIDE))
+        }
+        ErrorCode::CONCURRENT_TRANSACTIONS if version >= TRANSACTIONS_V2_FROM => (error, None),
+        ErrorCode::CONCURRENT_TRANSACTIONS | ErrorCode::COORDINATOR_LOAD_IN_PROGRESS => {
+            (ErrorCode::NOT_ENOUGH_REPLICAS, Some(UNVERIFIED))
+        }
+        ErrorCode::POLICY_VIOLATION => (error, Some(CROWDED)),
+        _ => (error, None),
+    }
+}
+
+fn describe(index: PartitionIndex, produced: Produced, version: i16) -> PartitionProduceResponse {
     let failed =
         PartitionProduceResponse { index, base_offset: Offset::NONE, ..Default::default() };
     match produced {
@@ -192,11 +216,13 @@ fn describe(index: PartitionIndex, produced: Produced) -> PartitionProduceRespon
                 ..failed
             }
         }
-        Produced::Refused(error_code, hint) => {
+        Produced::Refused(error, hint) => {
+            let (error_code, message) = explain(error, version);
             let hint =
                 hint.map(|hint| LeaderIdAndEpoch { leader_id: hint.id, leader_epoch: hint.epoch });
             PartitionProduceResponse {
                 error_code,
+                error_message: message.map(Into::into),
                 current_leader: hint.unwrap_or_default(),
                 ..failed
             }
@@ -215,29 +241,5 @@ fn describe(index: PartitionIndex, produced: Produced) -> PartitionProduceRespon
                 ..failed
             }
         }
-    }
-}
-
-pub(super) async fn init_producer_id<H: Host>(
-    context: &Context<'_, H>,
-    request: InitProducerIdRequest,
-) -> InitProducerIdResponse {
-    let is_half_named = (request.producer_id == ProducerId::NONE)
-        != (request.producer_epoch == ProducerEpoch::NONE);
-    let id = match request.transactional_id.as_deref() {
-        _ if is_half_named => Err(ErrorCode::INVALID_REQUEST),
-        Some("") => Err(ErrorCode::INVALID_REQUEST),
-        Some(_) => Err(ErrorCode::NOT_COORDINATOR),
-        None => {
-            context.shard.new_producer_id().await.ok_or(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS)
-        }
-    };
-    match id {
-        Ok(producer_id) => InitProducerIdResponse { producer_id, ..Default::default() },
-        Err(error_code) => InitProducerIdResponse {
-            error_code,
-            producer_epoch: ProducerEpoch::NONE,
-            ..Default::default()
-        },
     }
 }

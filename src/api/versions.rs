@@ -1,12 +1,20 @@
 //! ApiVersions.
 
 use protocol::ErrorCode;
-use protocol::messages::api_versions::{ApiVersion, ApiVersionsRequest, ApiVersionsResponse};
+use protocol::messages::api_versions::{
+    ApiVersion, ApiVersionsRequest, ApiVersionsResponse, FinalizedFeatureKey, SupportedFeatureKey,
+};
 use protocol::{ApiKey, BrokerId};
 
 use super::Context;
 use super::dispatch::SERVED;
 use crate::host::Host;
+
+/// The features by which clients choose a protocol, and their levels, which cannot be changed.
+const FEATURES: [(&str, i16); 2] = [("group.version", 1), ("transaction.version", 2)];
+
+/// Older clients fail on a supported feature whose least level is 0.
+const ZERO_LEVELS_FROM: i16 = 4;
 
 pub(super) async fn api_versions<H: Host>(
     context: &Context<'_, H>,
@@ -16,14 +24,14 @@ pub(super) async fn api_versions<H: Host>(
     let is_named = context.version < 3 || names.into_iter().all(|name| is_software_name(name));
     let error_code = match (&request.cluster_id, request.node_id) {
         _ if !is_named => ErrorCode::INVALID_REQUEST,
-        (None, BrokerId::NONE) => return versions(|_| true),
+        (None, BrokerId::NONE) => return supported(context.version),
         (None, _) | (_, BrokerId::NONE) => ErrorCode::INVALID_REQUEST,
         // The client says whom it meant to call.
         (cluster_id, node_id) => {
             if cluster_id.as_ref() == context.image().cluster_id()
                 && node_id == context.shard.settings.node_id
             {
-                return versions(|_| true);
+                return supported(context.version);
             }
             ErrorCode::REBOOTSTRAP_REQUIRED
         }
@@ -36,6 +44,25 @@ pub(super) fn unsupported() -> ApiVersionsResponse {
     ApiVersionsResponse {
         error_code: ErrorCode::UNSUPPORTED_VERSION,
         ..versions(|key| key == ApiKey::API_VERSIONS)
+    }
+}
+
+fn supported(version: i16) -> ApiVersionsResponse {
+    let supported = FEATURES.map(|(name, max_version)| SupportedFeatureKey {
+        name: name.into(),
+        min_version: 0,
+        max_version,
+    });
+    let finalized = FEATURES.map(|(name, level)| FinalizedFeatureKey {
+        name: name.into(),
+        max_version_level: level,
+        min_version_level: level,
+    });
+    ApiVersionsResponse {
+        supported_features: if version >= ZERO_LEVELS_FROM { supported.into() } else { Vec::new() },
+        finalized_features_epoch: 0,
+        finalized_features: finalized.into(),
+        ..versions(|_| true)
     }
 }
 

@@ -30,7 +30,7 @@ pub(crate) trait Call: Send + 'static {
 }
 
 /// A producer that writes within a transaction.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Transactional {
     pub(crate) id: Str,
     pub(crate) producer_id: ProducerId,

@@ -69,8 +69,10 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
+    pub(crate) const ALL: [Self; 2] = [Self::Group, Self::Transaction];
+
     pub(crate) fn of_topic(name: &str) -> Option<Self> {
-        [Self::Group, Self::Transaction].into_iter().find(|kind| kind.topic() == name)
+        Self::ALL.into_iter().find(|kind| kind.topic() == name)
     }
 
     pub(crate) const fn topic(self) -> &'static str {

@@ -81,6 +81,7 @@ fn keep_limits<F>(plan: &FetchPlan, reads: &mut [Read<F>]) -> usize {
     for (read, item) in reads.iter_mut().zip(&plan.items) {
         if let (Ok((_, item)), 1..) = (item, bytes) {
             read.fetched.limit(item.bytes_max.min(plan.bytes_max.saturating_sub(bytes)));
+            read.aborted.retain(|_| read.fetched.len > 0);
         }
         bytes += read.fetched.len;
     }

@@ -11,16 +11,14 @@ use futures_util::future::join_all;
 use protocol::messages::fetch::{
     FetchPartition, FetchRequest, FetchResponse, FetchTopic, ForgottenTopic, ReplicaState,
 };
-use protocol::{BrokerId, ErrorCode, Output, Request};
-use shards::{Budget, Priority};
+use protocol::{BrokerId, ErrorCode};
 
+use super::broker_link::BrokerLink;
 use super::partition::Partition;
 use super::shard::Shard;
-use crate::host::{FrameLimits, Host, Piece, timeout};
+use crate::host::{Host, timeout};
 use crate::log::Origin;
 use crate::metadata::PartitionId;
-
-const VERSION: i16 = *FetchRequest::VERSIONS.end();
 
 /// The first retry is soon, since a new leader often hears of its role a moment after its followers.
 const BACK_OFF: std::ops::RangeInclusive<Duration> =
@@ -45,8 +43,7 @@ struct Followed<H: Host> {
 
 /// A connection to the leader, and what its session remembers.
 struct Session<H: Host> {
-    socket: H::Socket,
-    reader: H::Reader,
+    link: BrokerLink<H>,
     id: i32,
     epoch: i32,
     asked: BTreeMap<PartitionId, FetchPartition>,
@@ -133,46 +130,19 @@ impl<H: Host> Fetcher<H> {
     ) -> Result<(Session<H>, FetchResponse, Origin), Box<dyn std::error::Error>> {
         let mut session = match session.take() {
             Some(session) => session,
-            None => self.connect(shard).await?,
+            None => {
+                let link = BrokerLink::connect(shard, self.leader).await?;
+                Session { link, id: 0, epoch: 0, asked: BTreeMap::new() }
+            }
         };
-        let mut output = Output::default();
         let request = self.request(shard, &mut session);
-        protocol::encode_request(
-            &mut output,
-            VERSION,
-            session.epoch,
-            "shardlog-follower",
-            &request,
-        );
-        shard.host.send(&session.socket, vec![Piece::Bytes(output.bytes.freeze())]).await?;
-        let frame = shard.host.receive(&mut session.reader).await?;
-        let (_, response) = protocol::decode_response::<FetchRequest>(&frame.bytes, VERSION)?;
+        let (response, capacity) = session.link.call(&shard.host, &request).await?;
         if response.error_code.is_error() {
             return Err(response.error_code.to_string().into());
         }
         session.id = response.session_id;
         session.epoch = if session.id == 0 { 0 } else { session.epoch.checked_add(1).unwrap_or(1) };
-        Ok((session, response, Origin::new(frame.capacity)))
-    }
-
-    async fn connect(&self, shard: &Shard<H>) -> Result<Session<H>, Box<dyn std::error::Error>> {
-        let view = shard.view();
-        let endpoint =
-            view.image.broker(self.leader).and_then(|broker| broker.inter_broker_endpoint());
-        let endpoint = endpoint.ok_or("it has no inter-broker listener")?;
-        let socket = shard.host.connect(&endpoint.host, endpoint.port).await?;
-        // One response at a time bounds this memory, and replication never waits for a budget.
-        let patience = shard.settings.replica_socket_timeout;
-        let limits = FrameLimits {
-            size_max: i32::MAX as usize,
-            memory: Budget::new(usize::MAX),
-            credit: Budget::new(8 * shard.settings.replica_fetch_response_bytes_max),
-            priority: |_| Priority::Control,
-            patience,
-            patience_when_contended: patience,
-        };
-        let reader = shard.host.reader(&socket, limits);
-        Ok(Session { socket, reader, id: 0, epoch: 0, asked: BTreeMap::new() })
+        Ok((session, response, Origin::new(capacity)))
     }
 
     /// Names only what has changed since the last request of the session.

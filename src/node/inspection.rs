@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::rc::{Rc, Weak};
 
+use protocol::records::Batch;
 use protocol::{LeaderEpoch, Offset};
 
 use crate::host::Host;
@@ -18,6 +19,7 @@ thread_local! {
 #[derive(Default)]
 struct Seen {
     sightings: Vec<Sighting>,
+    batches: Vec<(PartitionId, Batch)>,
     voters: Vec<Weak<dyn Voter>>,
 }
 
@@ -61,6 +63,11 @@ impl Inspector {
         with_seen(|seen| std::mem::take(&mut seen.sightings)).unwrap_or_default()
     }
 
+    /// Those that leaders have appended since the last call.
+    pub(crate) fn batches(&self) -> Vec<(PartitionId, Batch)> {
+        with_seen(|seen| std::mem::take(&mut seen.batches)).unwrap_or_default()
+    }
+
     /// Those whose processes run.
     pub(crate) fn voters(&self) -> Vec<Rc<dyn Voter>> {
         let running = |seen: &mut Seen| {
@@ -85,6 +92,10 @@ pub(super) fn show_voter(host: &impl Host, quorum: &impl Quorum) {
         let _voter = voter;
         std::future::pending().await
     });
+}
+
+pub(super) fn show_batch(partition: PartitionId, batch: &Batch) {
+    with_seen(|seen| seen.batches.push((partition, batch.clone())));
 }
 
 pub(super) fn show_replica<H: Host>(partition: PartitionId, replica: &Replica, log: &Log<H>) {

@@ -7,16 +7,18 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use futures_channel::oneshot;
-use protocol::BrokerEpoch;
+use protocol::messages::describe_producers::ProducerState;
 use protocol::records::Batch;
+use protocol::{BrokerEpoch, ErrorCode};
 use shards::mailbox::{self, Receiver, Sender};
 
 use super::control::Fatal;
-use super::partition::{Acks, Answer, Produced, Query, Read, ReadItem, Reading};
+use super::partition::{Answer, Produced, Query, Read, ReadItem, Reading, Writing};
 use super::reconcile::{Change, Outcome};
 use super::scatter::{self, Refusable};
 use super::view::{ShardId, Target, View};
 use crate::controller::{AdminRequest, AdminResponse, Proposal};
+use crate::coordinator::AnyCall;
 use crate::metadata::PartitionId;
 use crate::quorum::QuorumDescription;
 
@@ -30,9 +32,12 @@ pub(super) struct Part<I, O> {
 
 /// To a shard. `F` is an open file.
 pub(super) enum Message<F> {
-    /// The batches are slices of one buffer of this capacity, which the sender's budget pays for
-    /// until the reply.
-    Produce(Acks, usize, Part<Batch, Produced>),
+    /// The sender's budget pays for the batches until the reply.
+    Produce(Writing, Part<Batch, Produced>),
+    /// To the coordinator of this partition. As many as a connection's one request names.
+    Coordinate(PartitionId, Box<dyn AnyCall>),
+    /// At most one for each connection.
+    DescribeProducers(Part<(), Result<Vec<ProducerState>, ErrorCode>>),
     /// At most one for each connection.
     Read(Reading, Part<ReadItem, Read<F>>),
     /// At most one for each connection, and one of the control thread.

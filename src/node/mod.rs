@@ -1,23 +1,29 @@
 //! What runs on a broker's threads: shards that own partitions, and the control thread that tells
 //! them which. This is where the rules of `replica` and `controller` meet the disk and the network.
 
+mod broker_link;
+mod cleaner;
 mod control;
+mod couriers;
 mod fetch;
 mod fetcher;
 #[cfg(test)]
 pub(crate) mod inspection;
+mod markers;
 mod message;
 mod partition;
 mod reconcile;
 mod scatter;
 mod shard;
+mod verifier;
 mod view;
 
 pub(crate) use control::{Control, Directories, Fatal, Mount, Ports, identify};
 pub(crate) use fetch::{FetchPlan, Fetching};
 pub(crate) use message::{ControlInbox, Mailboxes, ShardInbox};
 pub(crate) use partition::{
-    Acks, LeaderHint, Position, Produced, Query, Question, Read, ReadItem, Reader, Seek,
+    Acks, LeaderHint, Position, Produced, Query, Question, Read, ReadItem, Reader, Seek, Source,
+    Visibility, Writing,
 };
 pub(crate) use scatter::Joined;
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
-use protocol::ErrorCode;
+use protocol::{ErrorCode, Str};
 
 use super::partition::Partition;
 use super::scatter::Refusable;
@@ -21,6 +21,7 @@ pub(super) enum Change {
     Load(Load),
     /// Take in this state, first creating the log at `path` if none is open.
     Assign {
+        topic: Str,
         path: PathBuf,
         config: Arc<TopicConfig>,
         state: metadata::Partition,
@@ -31,6 +32,7 @@ pub(super) enum Change {
 
 /// Recover the log in an existing directory, and give it no role yet.
 pub(super) struct Load {
+    pub(super) topic: Str,
     pub(super) path: PathBuf,
     pub(super) config: Arc<TopicConfig>,
     /// Brings to light a failure of the kernel to write back what the last process left.
@@ -61,7 +63,9 @@ impl<H: Host> Shard<H> {
                 let _permit = self.log_changes.acquire().await;
                 Box::pin(self.load(id, load)).await
             }
-            Change::Assign { path, config, state } => self.assign(id, path, config, state).await,
+            Change::Assign { topic, path, config, state } => {
+                self.assign(id, topic, path, config, state).await
+            }
             Change::Remove => {
                 let _permit = self.log_changes.acquire().await;
                 Ok(Box::pin(self.remove(id)).await)
@@ -85,8 +89,8 @@ impl<H: Host> Shard<H> {
         join_all(partitions.into_values().map(close)).await.into_iter().all(|closed| closed)
     }
 
-    async fn load(&self, id: PartitionId, load: Load) -> Result<Outcome, DiskError> {
-        let Load { path, config, sync, is_replaceable } = load;
+    async fn load(self: &Rc<Self>, id: PartitionId, load: Load) -> Result<Outcome, DiskError> {
+        let Load { topic, path, config, sync, is_replaceable } = load;
         let mut replica = Replica::new(self.settings.node_id);
         let log = match Log::open(&self.storage, path.clone(), id.topic_id, &config, &mut replica)
             .await
@@ -105,13 +109,14 @@ impl<H: Host> Shard<H> {
         if sync {
             log.sync(Urgency::Foreground).await?;
         }
-        self.adopt(id, log, replica, config);
+        self.adopt(id, topic, log, replica, config);
         Ok(Outcome::Open)
     }
 
     async fn assign(
         self: &Rc<Self>,
         id: PartitionId,
+        topic: Str,
         path: PathBuf,
         config: Arc<TopicConfig>,
         state: metadata::Partition,
@@ -121,7 +126,7 @@ impl<H: Host> Shard<H> {
             Err(_) => {
                 let _permit = self.log_changes.acquire().await;
                 let log = Box::pin(Log::create(&self.storage, path, id.topic_id)).await?;
-                self.adopt(id, log, Replica::new(self.settings.node_id), Arc::clone(&config))
+                self.adopt(id, topic, log, Replica::new(self.settings.node_id), Arc::clone(&config))
             }
         };
         let old_leader = partition.leader();
@@ -144,13 +149,14 @@ impl<H: Host> Shard<H> {
     }
 
     fn adopt(
-        &self,
+        self: &Rc<Self>,
         id: PartitionId,
+        topic: Str,
         log: Log<H>,
         replica: Replica,
         config: Arc<TopicConfig>,
     ) -> Rc<Partition<H>> {
-        let partition = Partition::new(self, id, log, replica, config);
+        let partition = Partition::new(self, id, topic, log, replica, config);
         self.partitions.borrow_mut().insert(id, Rc::clone(&partition));
         partition
     }

@@ -13,6 +13,12 @@ pub(crate) trait Refusable {
     fn refused(error: ErrorCode) -> Self;
 }
 
+impl<T> Refusable for Result<T, ErrorCode> {
+    fn refused(error: ErrorCode) -> Self {
+        Err(error)
+    }
+}
+
 /// The answers to a request that has been sent to its owners.
 pub(crate) struct Joined<O> {
     /// For each item, the part that answers it, or the answer that it had from the start.

@@ -7,17 +7,24 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::join_all;
+use protocol::messages::add_partitions_to_txn::AddPartitionsToTxnTransaction;
+use protocol::messages::describe_producers::ProducerState;
+use protocol::messages::write_txn_markers::WritableTxnMarker;
 use protocol::records::Batch;
-use protocol::{BrokerEpoch, BrokerId, ErrorCode, ProducerId};
+use protocol::{BrokerEpoch, BrokerId, ErrorCode, PartitionIndex, ProducerId};
 use shards::Budget;
 
+use super::couriers::Couriers;
 use super::fetcher::Fetcher;
 use super::message::{ControlMessage, Mailboxes, Message, Part, ShardInbox};
-use super::partition::{self, Acks, Answer, Partition, Produced, Query};
+use super::partition::{self, Answer, Partition, Produced, Query, Writing};
 use super::scatter::{self, Joined, Refusable};
-use super::view::{ShardId, Target, View};
+use super::verifier::Questions;
+use super::view::{ShardId, Target, TopicRoutes, View};
 use crate::config::Settings;
 use crate::controller::{AdminRequest, AdminResponse};
+use crate::coordinator::{Call, Kind, pack, partition_of};
 use crate::host::{Host, Slice, timeout};
 use crate::log::Storage;
 use crate::metadata::PartitionId;
@@ -25,6 +32,9 @@ use crate::quorum::QuorumDescription;
 
 /// After one to two of these, an idle log holds no descriptor and no tail.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
+
+/// Below this many producer ids, a shard with a transaction coordinator asks for a new block.
+const PRODUCER_IDS_STOCK: i64 = 100;
 
 pub(crate) struct Shard<H: Host> {
     pub(crate) host: H,
@@ -45,7 +55,12 @@ pub(crate) struct Shard<H: Host> {
     pub(super) log_changes: async_lock::Semaphore,
     /// Bounds the searches by timestamp, each of which holds a file, a batch and a decompressor.
     searches: async_lock::Semaphore,
-    producer_ids: RefCell<Range<i64>>,
+    /// How many producers the partitions remember, together.
+    pub(super) producer_count: Cell<usize>,
+    pub(super) questions: RefCell<Questions<H>>,
+    pub(super) question_couriers: Couriers<H, AddPartitionsToTxnTransaction>,
+    pub(super) marker_couriers: Couriers<H, WritableTxnMarker>,
+    pub(super) producer_ids: RefCell<Range<i64>>,
     /// Lets one request at a time ask for the next block of them.
     producer_id_turn: async_lock::Semaphore,
 }
@@ -74,6 +89,10 @@ impl<H: Host> Shard<H> {
             fetchers: RefCell::default(),
             log_changes: async_lock::Semaphore::new(32),
             searches: async_lock::Semaphore::new(8),
+            producer_count: Cell::new(0),
+            questions: RefCell::default(),
+            question_couriers: Couriers::default(),
+            marker_couriers: Couriers::default(),
             producer_ids: RefCell::new(0..0),
             producer_id_turn: async_lock::Semaphore::new(1),
         })
@@ -82,10 +101,16 @@ impl<H: Host> Shard<H> {
     /// Handles messages until the control thread says to exit.
     pub(crate) async fn run(self: Rc<Self>, ShardInbox(_, mut inbox): ShardInbox<H::File>) {
         let settings = Arc::clone(&self.settings);
-        self.every(SWEEP_INTERVAL, async |shard| shard.storage.sweep());
+        self.every(SWEEP_INTERVAL, async |shard| {
+            shard.storage.sweep();
+            shard.question_couriers.sweep();
+            shard.marker_couriers.sweep();
+        });
         self.visit_every(settings.retention_check_interval, Partition::apply_retention);
         self.visit_every(settings.checkpoint_interval, |partition, _| partition.record_syncs());
         self.visit_every(settings.replica_lag_max / 2, Partition::drop_laggards);
+        self.visit_every(settings.cleaner.backoff, Partition::prepare_for_cleaning);
+        self.host.spawn(Rc::clone(&self).run_cleaner());
         loop {
             match inbox.receive().await {
                 Message::Exit => return,
@@ -101,11 +126,45 @@ impl<H: Host> Shard<H> {
     /// Hands batches to their owners. Those of successive calls take effect in that order.
     pub(crate) async fn produce(
         self: &Rc<Self>,
-        acks: Acks,
-        buffer_capacity: usize,
+        writing: Writing,
         batches: impl IntoIterator<Item = Result<(Target, Batch), Produced>>,
     ) -> Joined<Produced> {
-        self.scatter(batches, |part| Message::Produce(acks, buffer_capacity, part)).await
+        self.scatter(batches, |part| Message::Produce(writing.clone(), part)).await
+    }
+
+    pub(crate) async fn describe_producers(
+        self: &Rc<Self>,
+        targets: impl IntoIterator<Item = Result<Target, ErrorCode>>,
+    ) -> Vec<Result<Vec<ProducerState>, ErrorCode>> {
+        let items = targets.into_iter().map(|target| Ok((target.map_err(Err)?, ())));
+        self.scatter(items, Message::DescribeProducers).await.answers().await
+    }
+
+    /// Calls the coordinator of a group or a transactional id, if it is on this broker.
+    pub(crate) async fn coordinate<C: Call>(
+        self: &Rc<Self>,
+        key: &str,
+        call: C,
+    ) -> Result<C::Answer, ErrorCode> {
+        let target = self
+            .view()
+            .routes(C::KIND.topic(), None)
+            .and_then(|routes| routes.target(partition_of(key, routes.partition_count())));
+        self.call(target.map_err(|_| ErrorCode::NOT_COORDINATOR)?, call).await
+    }
+
+    /// Calls every coordinator of its kind that is on this broker.
+    pub(crate) async fn coordinate_all<C: Call + Clone>(
+        self: &Rc<Self>,
+        call: C,
+    ) -> Vec<Result<C::Answer, ErrorCode>> {
+        let (view, topic) = (self.view(), C::KIND.topic());
+        let count = view.routes(topic, None).map_or(0, TopicRoutes::partition_count);
+        let led = (0..count as i32)
+            .map(PartitionIndex)
+            .filter(|&index| view.leader(topic, index) == Some(self.settings.node_id));
+        let targets = led.filter_map(|index| view.target(topic, index).ok());
+        join_all(targets.map(|target| self.call(target, call.clone()))).await
     }
 
     pub(crate) async fn query(
@@ -128,14 +187,55 @@ impl<H: Host> Shard<H> {
     /// An id that no producer has had, unless the controller cannot be reached.
     pub(crate) async fn new_producer_id(&self) -> Option<ProducerId> {
         let from_block = async {
-            let _turn = self.producer_id_turn.acquire().await;
-            if self.producer_ids.borrow().is_empty() {
-                self.producer_ids
-                    .replace(self.mailboxes.ask_control(ControlMessage::ProducerIds).await?);
-            }
+            self.refill_producer_ids(1).await;
             self.producer_ids.borrow_mut().next().map(ProducerId)
         };
         timeout(&self.host, self.settings.session_timeout, from_block).await.flatten()
+    }
+
+    /// Keeps ids at hand for coordinators, which cannot wait for them.
+    pub(super) fn stock_producer_ids(self: &Rc<Self>) {
+        if self.lacks_producer_ids(PRODUCER_IDS_STOCK)
+            && self.producer_id_turn.try_acquire().is_some()
+        {
+            let shard = Rc::clone(self);
+            self.host.spawn(async move {
+                let refill = shard.refill_producer_ids(PRODUCER_IDS_STOCK);
+                timeout(&shard.host, shard.settings.session_timeout, refill).await;
+            });
+        }
+    }
+
+    async fn refill_producer_ids(&self, count_min: i64) {
+        let _turn = self.producer_id_turn.acquire().await;
+        if self.lacks_producer_ids(count_min)
+            && let Some(block) = self.mailboxes.ask_control(ControlMessage::ProducerIds).await
+        {
+            self.producer_ids.replace(block);
+        }
+    }
+
+    fn lacks_producer_ids(&self, count_min: i64) -> bool {
+        let ids = self.producer_ids.borrow();
+        ids.end - ids.start < count_min
+    }
+
+    async fn call<C: Call>(
+        self: &Rc<Self>,
+        target: Target,
+        call: C,
+    ) -> Result<C::Answer, ErrorCode> {
+        let (call, answer) = pack(call);
+        self.send(target.shard, Message::Coordinate(target.partition, call)).await;
+        answer.await
+    }
+
+    async fn send(self: &Rc<Self>, owner: ShardId, message: Message<H::File>) {
+        if owner == self.id {
+            self.handle(message);
+        } else {
+            self.mailboxes.shards[owner.0].send(message).await;
+        }
     }
 
     pub(super) async fn scatter<I, O>(
@@ -145,11 +245,7 @@ impl<H: Host> Shard<H> {
     ) -> Joined<O> {
         let (parts, joined) = scatter::split(items);
         for (owner, part) in parts {
-            if owner == self.id {
-                self.handle(message(part));
-            } else {
-                self.mailboxes.shards[owner.0].send(message(part)).await;
-            }
+            self.send(owner, message(part)).await;
         }
         joined
     }
@@ -162,9 +258,14 @@ impl<H: Host> Shard<H> {
     fn handle(self: &Rc<Self>, message: Message<H::File>) {
         let shard = Rc::clone(self);
         match message {
-            Message::Produce(acks, capacity, part) => {
-                partition::produce(self, acks, capacity, part)
-            }
+            Message::Produce(writing, part) => partition::produce(self, writing, part),
+            Message::Coordinate(id, call) => match self.partition(id) {
+                Ok(partition) => partition.call(call),
+                Err(_) => call.refuse(ErrorCode::NOT_COORDINATOR),
+            },
+            Message::DescribeProducers(part) => self.host.spawn(async move {
+                part.answer_each(async |id, ()| shard.partition(id)?.describe_producers()).await;
+            }),
             Message::Read(reading, part) => self.host.spawn(partition::read(shard, reading, part)),
             Message::Query(part) => self.host.spawn(async move {
                 let answer = async |id, query| match shard.partition(id) {
@@ -180,6 +281,7 @@ impl<H: Host> Shard<H> {
             Message::Publish(view, broker_epoch, done) => {
                 self.view.replace(Rc::new(View::clone(&view)));
                 self.broker_epoch.set(broker_epoch);
+                self.tell_coordinators(&view);
                 _ = done.send(());
             }
             Message::Ping(reply) => {
@@ -192,6 +294,14 @@ impl<H: Host> Shard<H> {
                 self.host.spawn(async move { _ = done.send(shard.close().await) })
             }
             Message::Exit => {}
+        }
+    }
+
+    fn tell_coordinators(&self, view: &View) {
+        let partitions = self.partitions.borrow();
+        for topic in Kind::ALL.into_iter().filter_map(|kind| view.image.topic(kind.topic())) {
+            let id = |index| PartitionId { topic_id: topic.id, index: PartitionIndex(index) };
+            partitions.range(id(0)..=id(i32::MAX)).for_each(|(_, it)| it.metadata_changed());
         }
     }
 

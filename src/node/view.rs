@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use protocol::{ErrorCode, PartitionIndex, Str, TopicId};
+use protocol::{BrokerId, ErrorCode, PartitionIndex, Str, TopicId};
 
 use crate::config::TopicConfig;
+use crate::coordinator::{Kind, partition_of};
 use crate::metadata::{Image, PartitionId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -67,6 +68,19 @@ impl View {
         self.routes(name, None)?.target(index)
     }
 
+    /// None if there is no such partition.
+    pub(super) fn leader(&self, name: &str, index: PartitionIndex) -> Option<BrokerId> {
+        let partitions = &self.image.topic(name)?.partitions;
+        Some(partitions.get(usize::try_from(index.0).ok()?)?.leader)
+    }
+
+    /// The partition that coordinates `key`, and its leader. None until the topic exists.
+    pub(crate) fn coordinator(&self, kind: Kind, key: &str) -> Option<(PartitionIndex, BrokerId)> {
+        let partitions = &self.image.topic(kind.topic())?.partitions;
+        let index = partition_of(key, partitions.len());
+        Some((index, partitions.get(index.0 as usize)?.leader))
+    }
+
     pub(super) fn insert(&mut self, routes: TopicRoutes) {
         let routes = Arc::new(routes);
         Arc::make_mut(&mut self.by_id).insert(routes.id, Arc::clone(&routes));
@@ -80,6 +94,10 @@ impl View {
 }
 
 impl TopicRoutes {
+    pub(crate) fn partition_count(&self) -> usize {
+        self.homes.len()
+    }
+
     pub(crate) fn target(&self, index: PartitionIndex) -> Result<Target, ErrorCode> {
         match usize::try_from(index.0).ok().and_then(|index| self.homes.get(index)) {
             Some(Home::Offline) => Err(ErrorCode::KAFKA_STORAGE_ERROR),

@@ -40,6 +40,8 @@ pub(crate) struct FollowerFetch {
     pub(crate) epoch: BrokerEpoch,
     pub(crate) start_offset: Offset,
     pub(crate) end_offset: Offset,
+    /// What it would still have after a power cut.
+    pub(crate) synced_offset: Offset,
     /// Whether the metadata shows it registered under that epoch, and active.
     pub(crate) is_eligible: bool,
 }
@@ -75,6 +77,12 @@ impl Leadership {
                 self.followers.push(Follower { id, last: None, caught_up_at });
             }
         }
+    }
+
+    /// None if there are no followers.
+    pub(super) fn least_synced_offset(&self) -> Option<Offset> {
+        let synced = |fetch: &FollowerFetch| fetch.synced_offset.min(fetch.end_offset);
+        self.followers.iter().map(|it| it.fetch().map_or(Offset::NONE, synced)).min()
     }
 
     pub(super) fn keeps_leading(&self) -> bool {

@@ -9,6 +9,7 @@ mod producers;
 mod report;
 #[cfg(test)]
 mod tests;
+mod unstable;
 
 use std::time::{Duration, Instant};
 
@@ -37,6 +38,8 @@ pub(crate) struct Replica {
     next_offset: Offset,
     end_offset: Offset,
     high_watermark: Offset,
+    /// As a follower last heard it.
+    leaders_settled_offset: Offset,
     producers: Producers,
     /// The truncation that is under way ends what is known of the producers.
     has_skipped: bool,
@@ -81,6 +84,7 @@ impl Replica {
             next_offset: Offset::ZERO,
             end_offset: Offset::ZERO,
             high_watermark: Offset::ZERO,
+            leaders_settled_offset: Offset::NONE,
             producers: Producers::default(),
             has_skipped: false,
             changing_since: None,
@@ -90,6 +94,7 @@ impl Replica {
     pub(crate) fn recovered(&mut self, start_offset: Offset, end_offset: Offset) {
         (self.next_offset, self.end_offset) = (end_offset, end_offset);
         self.high_watermark = self.high_watermark.clamp(start_offset, end_offset);
+        self.producers.commit(self.high_watermark);
     }
 
     pub(crate) fn state(&self) -> &Partition {
@@ -108,16 +113,29 @@ impl Replica {
         self.high_watermark
     }
 
+    /// Every transaction that has a record before this is decided, whatever fails.
     pub(crate) fn last_stable_offset(&self) -> Offset {
-        self.high_watermark
+        let first_unstable = self.producers.first_unstable_offset();
+        first_unstable.map_or(self.high_watermark, |offset| offset.min(self.high_watermark))
     }
 
+    /// Every assigned replica has synced all before this, in sync or not. It may fall.
     pub(crate) fn settled_offset(&self, synced_offset: Offset) -> Offset {
-        self.high_watermark.min(synced_offset)
+        let others = match &self.role {
+            Role::Leader(leadership) => leadership.least_synced_offset(),
+            Role::Follower => Some(self.leaders_settled_offset),
+            Role::Between => Some(Offset::NONE),
+        };
+        others.into_iter().fold(self.high_watermark.min(synced_offset), Offset::min)
     }
 
+    pub(crate) fn producers(&self) -> &Producers {
+        &self.producers
+    }
+
+    /// Whether compaction must keep this batch's header.
     pub(crate) fn is_producers_last(&self, header: &BatchHeader) -> bool {
-        header.producer_id.0 >= 0
+        self.producers.is_last(header)
     }
 
     pub(crate) fn is_leader(&self) -> bool {
@@ -135,7 +153,7 @@ impl Replica {
         }
         let old = std::mem::replace(&mut self.state, state);
         if self.state.leader_epoch != old.leader_epoch {
-            self.role = Role::Between;
+            (self.role, self.leaders_settled_offset) = (Role::Between, Offset::NONE);
             self.changing_since = Some(now);
             return true;
         }
@@ -190,34 +208,45 @@ impl Replica {
         }
     }
 
+    /// Comes before any append that will wait for the high watermark.
+    pub(crate) fn check_min_isr(&self) -> Result<(), ErrorCode> {
+        if self.is_under_min_isr() { Err(ErrorCode::NOT_ENOUGH_REPLICAS) } else { Ok(()) }
+    }
+
     /// Checks a produced batch and gives it its offset and epoch, in one step. The gate is open.
+    /// `first_sequence` is where the producer must start if it is unknown.
     pub(crate) fn accept(
         &mut self,
         header: &mut BatchHeader,
-        acks_all: bool,
+        first_sequence: Option<i32>,
     ) -> Result<Accepted, ErrorCode> {
-        if acks_all && self.is_under_min_isr() {
-            return Err(ErrorCode::NOT_ENOUGH_REPLICAS);
-        }
-        let accepted = self.producers.check(header, self.next_offset == Offset::ZERO)?;
+        // Its first batch may have been refused while the partition was being created.
+        let first_sequence = (self.next_offset == Offset::ZERO).then_some(0).or(first_sequence);
+        let accepted = self.producers.check(header, first_sequence)?;
         if accepted == Accepted::New {
-            (header.base_offset, header.leader_epoch) = (self.next_offset, self.state.leader_epoch);
-            self.replay(header, None);
+            self.place(header, None);
         }
         Ok(accepted)
     }
 
-    /// Takes in a batch from the leader, unless it does not continue this log or is of an epoch
-    /// that this replica has not heard of. `last_epoch` is that of the batch before it.
-    pub(crate) fn replicate(&mut self, header: &BatchHeader, last_epoch: LeaderEpoch) -> bool {
-        let continues = self.is_follower()
-            && header.base_offset == self.next_offset
+    /// Gives a batch that has been checked its offset and epoch. Returns what it aborts.
+    pub(crate) fn place(
+        &mut self,
+        header: &mut BatchHeader,
+        marker: Option<Marker>,
+    ) -> Option<Aborted> {
+        (header.base_offset, header.leader_epoch) = (self.next_offset, self.state.leader_epoch);
+        self.replay(header, marker)
+    }
+
+    /// Whether a follower may take in this batch: it comes after the log's end, perhaps across a
+    /// compacted gap, and its epoch is known. `last_epoch` is that of the batch before it.
+    pub(crate) fn is_continued_by(&self, header: &BatchHeader, last_epoch: LeaderEpoch) -> bool {
+        self.is_follower()
+            && header.base_offset >= self.next_offset
             && header.last_offset_delta >= 0
-            && (last_epoch..=self.state.leader_epoch).contains(&header.leader_epoch);
-        if continues {
-            self.replay(header, None);
-        }
-        continues
+            && header.base_offset < header.next_offset()
+            && (last_epoch..=self.state.leader_epoch).contains(&header.leader_epoch)
     }
 
     /// The log has been written up to `end_offset`, and synced if the topic asks for that.
@@ -231,6 +260,25 @@ impl Replica {
         self.commit(leaders.min(self.end_offset));
     }
 
+    pub(crate) fn follow_settled_offset(&mut self, leaders: Offset) {
+        self.leaders_settled_offset = leaders;
+    }
+
+    /// Whether [`Self::truncated`] can find the producers as they were at `end_offset`. If not, they
+    /// must be replayed into a [`Self::blank`] and adopted.
+    pub(crate) fn can_rewind(&self, end_offset: Offset) -> bool {
+        self.has_skipped || self.producers.can_rewind(end_offset)
+    }
+
+    pub(crate) fn blank(&self) -> Self {
+        Self::new(self.id)
+    }
+
+    pub(crate) fn adopt_producers(&mut self, rebuilt: Self) {
+        self.producers = rebuilt.producers;
+        self.producers.commit(self.high_watermark);
+    }
+
     /// The log now ends at `end_offset`. If it was emptied to start there, that is committed.
     pub(crate) fn truncated(&mut self, end_offset: Offset) {
         if end_offset > self.end_offset {
@@ -241,6 +289,7 @@ impl Replica {
         }
         self.high_watermark = self.high_watermark.min(end_offset);
         self.producers.truncate(end_offset);
+        self.producers.commit(self.high_watermark);
         (self.next_offset, self.end_offset) = (end_offset, end_offset);
     }
 
@@ -290,9 +339,8 @@ impl Replay for Replica {
         Ok(())
     }
 
-    fn replay(&mut self, header: &BatchHeader, _: Option<Marker>) -> Option<Aborted> {
-        self.producers.append(header);
+    fn replay(&mut self, header: &BatchHeader, marker: Option<Marker>) -> Option<Aborted> {
         self.next_offset = header.next_offset();
-        None
+        self.producers.append(header, marker)
     }
 }

@@ -13,6 +13,7 @@ pub(crate) struct ReplicaReport {
     pub(crate) state: Partition,
     pub(crate) end_offset: Offset,
     pub(crate) high_watermark: Offset,
+    pub(crate) last_stable_offset: Offset,
     /// Only a leader has one.
     pub(crate) epoch_start: Option<Offset>,
     /// The follower that a leader has proposed for the ISR.
@@ -31,6 +32,7 @@ impl Replica {
             state: self.state.clone(),
             end_offset: self.end_offset,
             high_watermark: self.high_watermark,
+            last_stable_offset: self.last_stable_offset(),
             epoch_start: self.epoch_start(),
             joining: if let Role::Leader(leadership) = &self.role {
                 leadership.joining()

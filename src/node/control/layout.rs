@@ -127,6 +127,7 @@ impl<H: Host> Layout<H> {
                 let target = self.place(id, state, &mut spread, Some(directory));
                 placed.homes[id.index.0 as usize] = Home::from(target);
                 let load = Load {
+                    topic: topic.name.clone(),
                     path: self.path(&topic.name, target),
                     config: Arc::clone(&placed.config),
                     sync: !directories.logs()[directory].was_stopped_cleanly(),
@@ -257,7 +258,8 @@ impl<H: Host> Layout<H> {
                 _ => self.leaderless.remove(&id),
             };
             let (path, config) = (self.path(&topic.name, target), Arc::clone(&config));
-            plan.assignments.push((target, Change::Assign { path, config, state: state.clone() }));
+            let (topic, state) = (topic.name.clone(), state.clone());
+            plan.assignments.push((target, Change::Assign { topic, path, config, state }));
         }
         let (name, applied) = (topic.name.clone(), Some(Arc::clone(topic)));
         self.topics.insert(topic.id, Placed { name, applied, config, homes, is_complete });

@@ -10,7 +10,7 @@ use protocol::{ErrorCode, LeaderEpoch, Offset, Records};
 use super::Partition;
 use crate::config::Settings;
 use crate::host::Host;
-use crate::log::{Appended, Origin};
+use crate::log::{Appended, Origin, Replay};
 
 impl<H: Host> Partition<H> {
     /// The next fetch, unless this replica does not follow or its last one is still being written.
@@ -32,6 +32,7 @@ impl<H: Host> Partition<H> {
             } else {
                 Offset(i64::MAX)
             },
+            synced_offset: self.log.synced_offset(),
             ..FetchPartition::default()
         })
     }
@@ -83,6 +84,7 @@ impl<H: Host> Partition<H> {
                 // What was appended is the leader's, and so was all before it.
                 if self.written().await && is_current(None) {
                     self.replica.borrow_mut().follow_high_watermark(answer.high_watermark);
+                    self.replica.borrow_mut().follow_settled_offset(answer.settled_offset);
                     let high_watermark = self.replica.borrow().high_watermark();
                     self.advance_start(answer.log_start_offset.min(high_watermark));
                     self.settle();
@@ -117,13 +119,16 @@ impl<H: Host> Partition<H> {
         let mut is_first = true;
         while let Some(batch) = Batch::parse(records.clone()) {
             if !batch.crc_is_valid()
-                || !self.replica.borrow_mut().replicate(&batch.header, last_epoch)
+                || !self.replica.borrow().is_continued_by(&batch.header, last_epoch)
             {
                 return Err(ErrorCode::CORRUPT_MESSAGE);
             }
             (last_epoch, is_first) = (batch.header.leader_epoch, false);
             records.advance(batch.header.size_bytes());
-            self.append(Appended::new(batch, || origin.clone()));
+            let mut appended = Appended::new(batch, || origin.clone());
+            let batch = &appended.batch;
+            appended.aborted = self.replica.borrow_mut().replay(&batch.header, batch.marker());
+            self.append(appended);
         }
         // A batch may be cut off at the end, but never stands so alone.
         if is_first && !records.is_empty() { Err(ErrorCode::CORRUPT_MESSAGE) } else { Ok(()) }

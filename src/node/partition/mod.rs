@@ -3,28 +3,34 @@
 //! Anything that changes the replica ends by calling [`Partition::settle`], which tells the
 //! waiters. An idle partition has no task and no timer.
 
+mod clean;
+mod coordinate;
 mod follow;
 mod produce;
 mod query;
 mod read;
+mod verify;
 mod watch;
 mod writer;
 
 use std::cell::{Cell, RefCell};
 use std::path::PathBuf;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::time::Duration;
 
+use coordinate::Coordination;
 use event_listener::Event;
 use produce::Produces;
 pub(super) use produce::produce;
-pub(crate) use produce::{Acks, Produced};
-use protocol::{BrokerId, LeaderEpoch};
-pub(crate) use query::{Answer, Position, Query, Question, Seek};
+pub(crate) use produce::{Acks, Produced, Source, Writing};
+use protocol::{BrokerId, LeaderEpoch, Str};
+pub(crate) use query::{Answer, Position, Query, Question, Seek, Visibility};
 pub(crate) use read::{Read, ReadItem, Reader};
 pub(super) use read::{Reading, read};
 use shards::mailbox::Sender;
+pub(super) use verify::Ticket;
+use verify::Verifications;
 pub(super) use watch::Watch;
 use watch::Watchers;
 use writer::Work;
@@ -45,13 +51,19 @@ const TICK: Duration = Duration::from_millis(100);
 pub(super) struct Partition<H: Host> {
     host: H,
     control: Sender<ControlMessage>,
+    shard: Weak<Shard<H>>,
     pub(super) id: PartitionId,
+    pub(super) topic: Str,
     log: Log<H>,
     replica: RefCell<Replica>,
     config: RefCell<Arc<TopicConfig>>,
     work: RefCell<Work>,
     produces: RefCell<Produces>,
+    verifications: RefCell<Verifications>,
+    coordination: RefCell<Coordination>,
     watchers: RefCell<Watchers>,
+    /// This partition's part of its shard's count of producers.
+    producer_count: Cell<usize>,
     is_ticking: Cell<bool>,
     has_logged_read_error: Cell<bool>,
     /// For the rare waiters that have no queue of their own.
@@ -65,10 +77,19 @@ pub(crate) struct LeaderHint {
     pub(crate) epoch: LeaderEpoch,
 }
 
+impl<H: Host> Drop for Partition<H> {
+    fn drop(&mut self) {
+        if let Some(shard) = self.shard.upgrade() {
+            shard.producer_count.update(|total| total - self.producer_count.get());
+        }
+    }
+}
+
 impl<H: Host> Partition<H> {
     pub(super) fn new(
-        shard: &Shard<H>,
+        shard: &Rc<Shard<H>>,
         id: PartitionId,
+        topic: Str,
         log: Log<H>,
         mut replica: Replica,
         config: Arc<TopicConfig>,
@@ -77,13 +98,18 @@ impl<H: Host> Partition<H> {
         Rc::new(Self {
             host: shard.host.clone(),
             control: shard.mailboxes.control.clone(),
+            shard: Rc::downgrade(shard),
             id,
+            topic,
             log,
             watchers: RefCell::new(Watchers::new(replica.high_watermark())),
             replica: RefCell::new(replica),
             config: RefCell::new(config),
             work: RefCell::default(),
             produces: RefCell::default(),
+            verifications: RefCell::default(),
+            coordination: RefCell::default(),
+            producer_count: Cell::new(0),
             is_ticking: Cell::new(false),
             has_logged_read_error: Cell::new(false),
             progress: Event::new(),
@@ -113,6 +139,9 @@ impl<H: Host> Partition<H> {
     pub(super) async fn take_role(self: &Rc<Self>) {
         if self.written().await {
             self.replica.borrow_mut().take_role(self.host.now());
+            if self.replica.borrow().is_leader() {
+                self.begin_coordinating();
+            }
             self.settle();
         }
     }
@@ -151,6 +180,7 @@ impl<H: Host> Partition<H> {
     }
 
     fn end_role(&self) {
+        self.coordination.take();
         self.fail_produces();
         self.watchers.borrow_mut().wake_all();
     }
@@ -164,16 +194,29 @@ impl<H: Host> Partition<H> {
         #[cfg(test)]
         super::inspection::show_replica(self.id, &self.replica.borrow(), &self.log);
         self.propose(hand_off);
-        self.watchers.borrow_mut().committed(high_watermark);
+        let last_stable_offset = self.visible_end(Visibility::LastStableOffset);
+        self.watchers.borrow_mut().committed(high_watermark, last_stable_offset);
         self.settle_produces();
+        self.settle_coordinator();
+        self.count_producers();
         self.progress.notify_relaxed(usize::MAX);
         if self.waits_for_others() && !self.is_ticking.replace(true) {
             self.host.spawn(Rc::clone(self).tick());
         }
     }
 
+    fn count_producers(&self) {
+        let count = self.replica.borrow().producers().count();
+        let before = self.producer_count.replace(count);
+        if let Some(shard) = (before != count).then(|| self.shard.upgrade()).flatten() {
+            shard.producer_count.update(|total| total + count - before);
+        }
+    }
+
     fn waits_for_others(&self) -> bool {
-        self.produces.borrow().wait_for_others() || self.replica.borrow().is_handing_off()
+        self.produces.borrow().wait_for_others()
+            || self.coordination.borrow().has_replies_waiting()
+            || self.replica.borrow().is_handing_off()
     }
 
     async fn tick(self: Rc<Self>) {
@@ -183,6 +226,7 @@ impl<H: Host> Partition<H> {
             self.replica.borrow_mut().advance_high_watermark(now);
             self.settle();
             self.expire_produces(now);
+            self.expire_replies(now);
         }
         self.is_ticking.set(false);
     }

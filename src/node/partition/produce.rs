@@ -7,15 +7,39 @@ use std::time::Instant;
 
 use futures_channel::oneshot;
 use protocol::records::{Batch, Rejection, TimestampType};
-use protocol::{ErrorCode, Offset};
+use protocol::{ErrorCode, Offset, ProducerId, Str};
 
 use super::{LeaderHint, Partition};
+use crate::coordinator::{AnyCall, Transactional};
 use crate::host::Host;
 use crate::log::{Appended, Origin};
 use crate::node::message::Part;
 use crate::node::scatter::Refusable;
 use crate::node::shard::Shard;
 use crate::replica::{Accepted, Gate};
+
+/// What holds for all the batches of a request.
+#[derive(Clone, Debug)]
+pub(crate) struct Writing {
+    pub(crate) acks: Acks,
+    /// That of the one buffer which they are slices of.
+    pub(crate) buffer_capacity: usize,
+    pub(crate) source: Source,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Source {
+    Producer,
+    /// A producer that has named its transactional id.
+    Transaction {
+        id: Str,
+        adds_partitions: bool,
+    },
+    /// The batches are markers.
+    Coordinator {
+        bumps_epoch: bool,
+    },
+}
 
 /// What an acknowledgement waits for, beyond the leader's own write.
 #[derive(Clone, Copy, Debug)]
@@ -35,6 +59,16 @@ pub(crate) enum Produced {
     Rejected(Box<Rejection>),
 }
 
+impl Produced {
+    pub(crate) fn error(&self) -> ErrorCode {
+        match self {
+            Self::Stored { .. } => ErrorCode::NONE,
+            Self::Refused(error, _) => *error,
+            Self::Rejected(rejection) => rejection.code,
+        }
+    }
+}
+
 impl Refusable for Produced {
     fn refused(error: ErrorCode) -> Self {
         Self::Refused(error, None)
@@ -44,8 +78,7 @@ impl Refusable for Produced {
 /// Takes in one shard's part of a Produce request. The reply leaves when every batch has its answer.
 pub(in crate::node) fn produce<H: Host>(
     shard: &Shard<H>,
-    acks: Acks,
-    buffer_capacity: usize,
+    Writing { acks, buffer_capacity, source }: Writing,
     Part { items, reply }: Part<Batch, Produced>,
 ) {
     let unanswered = items.iter().map(|_| Produced::refused(ErrorCode::NOT_LEADER_OR_FOLLOWER));
@@ -55,7 +88,8 @@ pub(in crate::node) fn produce<H: Host>(
     for (place, (id, batch)) in items.into_iter().enumerate() {
         if let Ok(partition) = shard.partition(id) {
             let batch = Appended::new(batch, || Origin::clone(&origin));
-            partition.produce(Arrival { batch, acks, slot: Slot(Rc::clone(&answers), place) });
+            let (source, slot) = (source.clone(), Slot(Rc::clone(&answers), place));
+            partition.arrive(Arrival::Batch(Offer { batch, acks, source, slot }));
         }
     }
 }
@@ -80,10 +114,44 @@ impl Slot {
     }
 }
 
-struct Arrival {
+/// Something that only a leader may take in.
+pub(super) enum Arrival {
+    Batch(Offer),
+    Call(Box<dyn AnyCall>),
+}
+
+pub(super) struct Offer {
     batch: Appended,
     acks: Acks,
+    source: Source,
     slot: Slot,
+}
+
+impl Arrival {
+    pub(super) fn transaction(&self) -> Option<Transactional> {
+        match self {
+            Self::Batch(offer) => offer.transaction(),
+            Self::Call(call) => call.transaction(),
+        }
+    }
+
+    pub(super) fn base_sequence(&self) -> Option<i32> {
+        let Self::Batch(offer) = self else { return None };
+        Some(offer.batch.batch.header.base_sequence)
+    }
+}
+
+impl Offer {
+    fn transaction(&self) -> Option<Transactional> {
+        let Source::Transaction { id, adds_partitions } = &self.source else { return None };
+        let header = &self.batch.batch.header;
+        header.is_transactional().then(|| Transactional {
+            id: id.clone(),
+            producer_id: header.producer_id,
+            epoch: header.producer_epoch,
+            adds_partitions: *adds_partitions,
+        })
+    }
 }
 
 struct Waiting {
@@ -111,7 +179,11 @@ impl Produces {
 }
 
 impl<H: Host> Partition<H> {
-    fn produce(self: &Rc<Self>, arrival: Arrival) {
+    pub(in crate::node) fn call(self: &Rc<Self>, call: Box<dyn AnyCall>) {
+        self.arrive(Arrival::Call(call));
+    }
+
+    fn arrive(self: &Rc<Self>, arrival: Arrival) {
         let gate = self.gate();
         if gate == Gate::Hold || !self.produces.borrow().held.is_empty() {
             self.produces.borrow_mut().held.push_back(arrival);
@@ -121,19 +193,37 @@ impl<H: Host> Partition<H> {
         }
     }
 
-    fn gate(&self) -> Gate {
+    /// Takes back what has waited elsewhere. It came before anything that is held.
+    pub(super) fn readmit(self: &Rc<Self>, arrivals: Vec<Arrival>) {
+        for arrival in arrivals.into_iter().rev() {
+            self.produces.borrow_mut().held.push_front(arrival);
+        }
+        self.settle();
+    }
+
+    pub(super) fn gate(&self) -> Gate {
         self.replica.borrow().gate(|| self.host.now())
     }
 
     /// Returns whether the batch was a duplicate, for which no write will end the wait.
-    fn admit(self: &Rc<Self>, Arrival { mut batch, acks, slot }: Arrival, gate: Gate) -> bool {
-        let header = &mut batch.batch.header;
-        let accepted = match gate {
-            Gate::Open => {
-                self.replica.borrow_mut().accept(header, matches!(acks, Acks::All { .. }))
-            }
-            Gate::Hold | Gate::Closed => Err(ErrorCode::NOT_LEADER_OR_FOLLOWER),
-        };
+    fn admit(self: &Rc<Self>, arrival: Arrival, gate: Gate) -> bool {
+        if gate != Gate::Open {
+            self.refuse(arrival, ErrorCode::NOT_LEADER_OR_FOLLOWER);
+            return false;
+        }
+        match self.verify(arrival) {
+            Some(Arrival::Batch(offer)) => return self.admit_batch(offer),
+            Some(Arrival::Call(call)) => self.admit_call(call),
+            None => {}
+        }
+        false
+    }
+
+    fn admit_batch(self: &Rc<Self>, mut offer: Offer) -> bool {
+        let accepted = self.accept(&mut offer);
+        let Offer { batch, acks, slot, .. } = offer;
+        let header = &batch.batch.header;
+        let is_duplicate = matches!(accepted, Ok(Accepted::Duplicate { .. }));
         let (base_offset, next_offset, append_time_ms) = match accepted {
             Ok(Accepted::Duplicate { base_offset, next_offset, timestamp_ms }) => {
                 (base_offset, next_offset, timestamp_ms)
@@ -142,7 +232,7 @@ impl<H: Host> Partition<H> {
                 let is_stamped = header.timestamp_type() == TimestampType::LogAppendTime;
                 let append_time_ms = if is_stamped { header.max_timestamp_ms } else { -1 };
                 let place = (header.base_offset, header.next_offset(), append_time_ms);
-                self.append(batch);
+                self.append_own(batch);
                 place
             }
             Err(error) => {
@@ -152,7 +242,63 @@ impl<H: Host> Partition<H> {
         };
         let waiting = Waiting { base_offset, next_offset, append_time_ms, acks, slot };
         self.produces.borrow_mut().writing.push_back(waiting);
-        accepted != Ok(Accepted::New)
+        is_duplicate
+    }
+
+    /// Appends a batch that this leader has placed.
+    pub(super) fn append_own(self: &Rc<Self>, batch: Appended) {
+        #[cfg(test)]
+        crate::node::inspection::show_batch(self.id, &batch.batch);
+        self.append(batch);
+    }
+
+    fn accept(&self, offer: &mut Offer) -> Result<Accepted, ErrorCode> {
+        if let Acks::All { .. } = offer.acks {
+            self.replica.borrow().check_min_isr()?;
+        }
+        if let Source::Coordinator { bumps_epoch } = offer.source {
+            return self.accept_marker(&mut offer.batch, bumps_epoch).map(|()| Accepted::New);
+        }
+        let first_sequence =
+            offer.transaction().and_then(|it| self.verifications.borrow().first_sequence(&it));
+        let header = &mut offer.batch.batch.header;
+        self.check_room_for(header.producer_id)?;
+        let accepted = self.replica.borrow_mut().accept(header, first_sequence);
+        self.count_producers();
+        accepted
+    }
+
+    fn accept_marker(&self, appended: &mut Appended, bumps_epoch: bool) -> Result<(), ErrorCode> {
+        let Appended { batch, aborted, .. } = appended;
+        let marker = batch.marker().ok_or(ErrorCode::INVALID_RECORD)?;
+        self.replica.borrow().producers().check_marker(&batch.header, marker, bumps_epoch)?;
+        *aborted = self.replica.borrow_mut().place(&mut batch.header, Some(marker));
+        // One that raises the epoch fences its own transaction's writes without this.
+        if !bumps_epoch {
+            self.verifications.borrow_mut().marker_came(batch.header.producer_id);
+        }
+        self.show_marker(batch);
+        Ok(())
+    }
+
+    fn check_room_for(&self, id: ProducerId) -> Result<(), ErrorCode> {
+        let is_full = |shard: Rc<Shard<H>>| {
+            shard.producer_count.get() >= shard.settings.transactions.producers_max
+        };
+        let is_refused = id.0 >= 0
+            && self.shard.upgrade().is_some_and(is_full)
+            && !self.replica.borrow().producers().knows(id);
+        if is_refused { Err(ErrorCode::POLICY_VIOLATION) } else { Ok(()) }
+    }
+
+    pub(super) fn refuse(&self, arrival: Arrival, error: ErrorCode) {
+        match (arrival, error) {
+            (Arrival::Batch(offer), _) => offer.slot.answer(self.refusal(error)),
+            (Arrival::Call(call), ErrorCode::NOT_LEADER_OR_FOLLOWER) => {
+                call.refuse(ErrorCode::NOT_COORDINATOR)
+            }
+            (Arrival::Call(call), _) => call.refuse(error),
+        }
     }
 
     pub(super) fn settle_produces(self: &Rc<Self>) {
@@ -199,6 +345,9 @@ impl<H: Host> Partition<H> {
 
     /// Under another epoch, other records may come to stand at these offsets.
     pub(super) fn fail_produces(&self) {
+        for arrival in self.verifications.borrow_mut().abandon() {
+            self.refuse(arrival, ErrorCode::NOT_LEADER_OR_FOLLOWER);
+        }
         let Produces { writing, replicating, .. } = &mut *self.produces.borrow_mut();
         for waiting in replicating.drain(..).chain(writing.drain(..)) {
             waiting.slot.answer(self.refusal(ErrorCode::NOT_LEADER_OR_FOLLOWER));

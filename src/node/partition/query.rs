@@ -4,11 +4,11 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use async_lock::Semaphore;
+use protocol::messages::describe_producers::ProducerState;
 use protocol::{ErrorCode, LeaderEpoch, Offset};
 
 use super::Partition;
 use crate::host::{Host, timeout};
-use crate::node::scatter::Refusable;
 use crate::stored::DiskError;
 
 #[derive(Clone, Copy, Debug)]
@@ -20,10 +20,9 @@ pub(crate) struct Query {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Question {
-    /// A consumer sees only what is committed, and only on the leader.
     Offset {
         seek: Seek,
-        is_consumer: bool,
+        visibility: Visibility,
         needs_leader: bool,
     },
     EndOfEpoch(LeaderEpoch),
@@ -34,6 +33,14 @@ pub(crate) enum Question {
     },
     /// The log's end, the epoch of its last batch, and its size.
     Extent,
+}
+
+/// How far a reader may see.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Visibility {
+    LogEnd,
+    HighWatermark,
+    LastStableOffset,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -65,12 +72,6 @@ impl Position {
     }
 }
 
-impl Refusable for Answer {
-    fn refused(error: ErrorCode) -> Self {
-        Err(error)
-    }
-}
-
 impl<H: Host> Partition<H> {
     pub(in crate::node) async fn answer(
         self: &Rc<Self>,
@@ -79,11 +80,11 @@ impl<H: Host> Partition<H> {
     ) -> Answer {
         self.replica.borrow().check_epoch(query.leader_epoch)?;
         match query.question {
-            Question::Offset { seek, is_consumer, needs_leader } => {
+            Question::Offset { seek, visibility, needs_leader } => {
                 if needs_leader {
                     self.check_leader()?;
                 }
-                Box::pin(self.seek(seek, is_consumer, searches)).await
+                Box::pin(self.seek(seek, visibility, searches)).await
             }
             Question::EndOfEpoch(epoch) => {
                 self.check_leader()?;
@@ -96,6 +97,23 @@ impl<H: Host> Partition<H> {
             Question::Extent => {
                 let end = Position::at(self.log.end_offset(), self.log.last_epoch());
                 Ok(Position { size_bytes: self.log.size_bytes() as i64, ..end })
+            }
+        }
+    }
+
+    pub(in crate::node) fn describe_producers(&self) -> Result<Vec<ProducerState>, ErrorCode> {
+        let replica = self.replica.borrow();
+        let has_role = replica.is_leader() || replica.is_follower();
+        has_role.then(|| replica.producers().describe()).ok_or(ErrorCode::NOT_LEADER_OR_FOLLOWER)
+    }
+
+    pub(super) fn visible_end(&self, visibility: Visibility) -> Offset {
+        let replica = self.replica.borrow();
+        match visibility {
+            Visibility::LogEnd => replica.end_offset(),
+            Visibility::HighWatermark => replica.high_watermark(),
+            Visibility::LastStableOffset => {
+                replica.last_stable_offset().max(self.log.start_offset())
             }
         }
     }
@@ -116,17 +134,17 @@ impl<H: Host> Partition<H> {
         }
     }
 
-    async fn seek(&self, seek: Seek, is_consumer: bool, searches: &Semaphore) -> Answer {
-        let (end, epoch_start) = {
+    async fn seek(&self, seek: Seek, visibility: Visibility, searches: &Semaphore) -> Answer {
+        let (end, epoch_start, is_stale) = {
             let replica = self.replica.borrow();
-            let end = if is_consumer { replica.high_watermark() } else { replica.end_offset() };
-            (Position::at(end, replica.state().leader_epoch), replica.epoch_start())
+            let end = Position::at(self.visible_end(visibility), replica.state().leader_epoch);
+            // A new leader's end may be less than one that the last leader has shown.
+            let is_stale = visibility != Visibility::LogEnd
+                && replica.epoch_start().is_some_and(|start| replica.high_watermark() < start);
+            (end, replica.epoch_start(), is_stale)
         };
-        // A new leader's end may be less than one that the last leader has shown.
-        let at_end = |position| match epoch_start {
-            Some(start) if end.offset < start => Err(ErrorCode::OFFSET_NOT_AVAILABLE),
-            _ => Ok(position),
-        };
+        let at_end =
+            |position| if is_stale { Err(ErrorCode::OFFSET_NOT_AVAILABLE) } else { Ok(position) };
         let timestamp_ms = match seek {
             Seek::Tiered => return Ok(Position::NONE),
             Seek::Latest => return at_end(end),

@@ -5,25 +5,33 @@ use std::sync::Arc;
 
 use protocol::{BrokerEpoch, BrokerId, ErrorCode, LeaderEpoch, Offset, Str};
 
-use super::{LeaderHint, Partition, Watch};
+use super::{LeaderHint, Partition, Visibility, Watch};
 use crate::host::Host;
-use crate::log::{Allowance, EpochEnd, Fetched, Span};
+use crate::log::{Aborted, Allowance, EpochEnd, Fetched, Span};
 use crate::metadata::{BrokerStatus, Image};
 use crate::node::message::Part;
 use crate::node::scatter::Refusable;
 use crate::node::shard::Shard;
 use crate::replica::FollowerFetch;
+use crate::stored::DiskError;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Reader {
     /// With a rack, even an empty one, it may read from a follower.
     Consumer {
         rack: Option<Str>,
+        visibility: Visibility,
     },
     Follower {
         id: BrokerId,
         epoch: BrokerEpoch,
     },
+}
+
+impl Reader {
+    pub(crate) fn reads_committed(&self) -> bool {
+        matches!(self, Self::Consumer { visibility: Visibility::LastStableOffset, .. })
+    }
 }
 
 /// What holds for all the partitions of one round of a fetch.
@@ -48,13 +56,19 @@ pub(crate) struct ReadItem {
     /// What a follower knows. The high watermark is `i64::MAX` if it is content to lag.
     pub(crate) start_offset: Offset,
     pub(crate) high_watermark: Offset,
+    pub(crate) synced_offset: Offset,
 }
 
 pub(crate) struct Read<F> {
     pub(crate) error: ErrorCode,
     pub(crate) leader: Option<LeaderHint>,
     pub(crate) high_watermark: Offset,
+    pub(crate) last_stable_offset: Offset,
     pub(crate) start_offset: Offset,
+    /// Only for a follower of a compacted log.
+    pub(crate) settled_offset: Offset,
+    /// Only for a consumer that reads no further than the last stable offset.
+    pub(crate) aborted: Vec<Aborted>,
     pub(crate) diverging: Option<EpochEnd>,
     pub(crate) preferred_replica: Option<BrokerId>,
     pub(crate) fetched: Fetched<F>,
@@ -70,7 +84,10 @@ impl<F> Refusable for Read<F> {
             error,
             leader: None,
             high_watermark: Offset::NONE,
+            last_stable_offset: Offset::NONE,
             start_offset: Offset::NONE,
+            settled_offset: Offset::NONE,
+            aborted: Vec::new(),
             diverging: None,
             preferred_replica: None,
             fetched: Fetched::default(),
@@ -107,9 +124,10 @@ pub(in crate::node) async fn read<H: Host>(
                 at_least_one: bytes == 0,
             };
             let held_before = allowance.held_bytes;
-            match partition.read_span(span, &mut allowance).await {
-                Ok(fetched) => read.fetched = fetched,
-                Err(error) => read = Read::refused(error),
+            if let Err(error) =
+                partition.read_span(span, &reading.reader, &mut allowance, &mut read).await
+            {
+                read = Read::refused(partition.unreadable(&error));
             }
             read.held_bytes = allowance.held_bytes - held_before;
             bytes += read.fetched.len;
@@ -138,6 +156,7 @@ impl<H: Host> Partition<H> {
             // A follower that is out of range needs to know where the range is.
             (ErrorCode::NONE, _) | (ErrorCode::OFFSET_OUT_OF_RANGE, Reader::Follower { .. }) => {
                 read.high_watermark = self.replica.borrow().high_watermark();
+                read.last_stable_offset = self.visible_end(Visibility::LastStableOffset);
                 read.start_offset = self.log.start_offset();
             }
             (ErrorCode::NOT_LEADER_OR_FOLLOWER | ErrorCode::FENCED_LEADER_EPOCH, _) => {
@@ -154,8 +173,14 @@ impl<H: Host> Partition<H> {
                 (Some(watch), watchers) if is_follower => {
                     watchers.add_follower(watch, item.high_watermark.0 != i64::MAX);
                 }
-                (Some(watch), watchers) => watchers.add_consumer(watch),
+                (Some(watch), watchers) => {
+                    watchers.add_consumer(watch, reading.reader.reads_committed());
+                }
                 (None, _) => {}
+            }
+            if is_follower && self.config.borrow().rules.compacted {
+                read.settled_offset =
+                    self.replica.borrow().settled_offset(self.log.synced_offset());
             }
         }
         (read, below)
@@ -171,7 +196,7 @@ impl<H: Host> Partition<H> {
     ) -> Result<Option<Offset>, ErrorCode> {
         let replica = self.replica.borrow();
         replica.check_epoch(item.leader_epoch)?;
-        let may_ask_follower = matches!(reading.reader, Reader::Consumer { rack: Some(_) });
+        let may_ask_follower = matches!(reading.reader, Reader::Consumer { rack: Some(_), .. });
         if !(replica.is_leader() || replica.is_follower() && may_ask_follower) {
             return Err(ErrorCode::NOT_LEADER_OR_FOLLOWER);
         }
@@ -191,13 +216,13 @@ impl<H: Host> Partition<H> {
             return Err(ErrorCode::OFFSET_OUT_OF_RANGE);
         }
         match &reading.reader {
-            Reader::Consumer { rack } => {
+            Reader::Consumer { rack, visibility } => {
                 let rack = rack
                     .as_ref()
                     .filter(|rack| shard.settings.rack_aware_fetch && !rack.is_empty());
                 read.preferred_replica =
                     rack.and_then(|rack| self.replica_in_rack(image, rack, item.offset));
-                Ok(read.preferred_replica.is_none().then_some(replica.high_watermark()))
+                Ok(read.preferred_replica.is_none().then(|| self.visible_end(*visibility)))
             }
             &Reader::Follower { id, epoch } => {
                 drop(replica);
@@ -236,8 +261,9 @@ impl<H: Host> Partition<H> {
         }
         let is_eligible =
             broker.is_some_and(|b| b.epoch == epoch && b.status == BrokerStatus::Active);
-        let (start_offset, end_offset) = (item.start_offset, item.offset);
-        let fetch = FollowerFetch { id, epoch, start_offset, end_offset, is_eligible };
+        let &ReadItem { start_offset, offset: end_offset, synced_offset, .. } = item;
+        let fetch =
+            FollowerFetch { id, epoch, start_offset, end_offset, synced_offset, is_eligible };
         let change = self.replica.borrow_mut().follower_fetched(fetch, self.host.now())?;
         self.propose(change);
         self.settle();
@@ -260,13 +286,24 @@ impl<H: Host> Partition<H> {
     async fn read_span(
         &self,
         span: Span,
+        reader: &Reader,
         allowance: &mut Allowance,
-    ) -> Result<Fetched<H::File>, ErrorCode> {
-        match self.log.read_memory(span, allowance) {
-            Some(fetched) => Ok(fetched),
-            None => Box::pin(self.log.read_files(span, allowance))
-                .await
-                .map_err(|e| self.unreadable(&e)),
+        read: &mut Read<H::File>,
+    ) -> Result<(), DiskError> {
+        let generation = self.log.generation();
+        read.fetched = match self.log.read_memory(span, allowance) {
+            Some(fetched) => fetched,
+            None => Box::pin(self.log.read_files(span, allowance)).await?,
+        };
+        if reader.reads_committed() && read.fetched.len > 0 {
+            let aborted = Box::pin(self.log.aborted(span.from..read.fetched.next_offset)).await;
+            // The list may no longer name a transaction whose records have been read.
+            if generation != self.log.generation() {
+                (read.fetched, read.is_urgent) = (Fetched::default(), true);
+                return Ok(());
+            }
+            read.aborted = aborted?;
         }
+        Ok(())
     }
 }

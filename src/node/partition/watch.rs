@@ -52,28 +52,33 @@ impl Watch {
 /// The fetches that wait on one partition. Those that have ended are dropped as they are met.
 pub(super) struct Watchers {
     consumers: Vec<Weak<Watch>>,
+    /// Consumers that read no further than the last stable offset.
+    stable_consumers: Vec<Weak<Watch>>,
     followers: Vec<Weak<Watch>>,
     /// Followers that serve consumers, and so want to hear of the high watermark at once.
     serving_followers: Vec<Weak<Watch>>,
     high_watermark: Offset,
+    last_stable_offset: Offset,
     /// The end and the size of each write above the high watermark.
     uncommitted: VecDeque<(Offset, usize)>,
 }
 
 impl Watchers {
     pub(super) fn new(high_watermark: Offset) -> Self {
-        let (consumers, followers, serving_followers) = Default::default();
+        let (consumers, stable_consumers, followers, serving_followers) = Default::default();
         Self {
             consumers,
+            stable_consumers,
             followers,
             serving_followers,
             high_watermark,
+            last_stable_offset: Offset::NONE,
             uncommitted: VecDeque::new(),
         }
     }
 
-    pub(super) fn add_consumer(&mut self, watch: &Arc<Watch>) {
-        add(&mut self.consumers, watch);
+    pub(super) fn add_consumer(&mut self, watch: &Arc<Watch>, reads_committed: bool) {
+        add(if reads_committed { &mut self.stable_consumers } else { &mut self.consumers }, watch);
     }
 
     pub(super) fn add_follower(&mut self, watch: &Arc<Watch>, serves_consumers: bool) {
@@ -90,15 +95,20 @@ impl Watchers {
         self.uncommitted.push_back((end_offset, merged + bytes));
     }
 
-    pub(super) fn committed(&mut self, high_watermark: Offset) {
+    pub(super) fn committed(&mut self, high_watermark: Offset, last_stable_offset: Offset) {
+        let (was_stable, mut bytes) = (self.last_stable_offset == self.high_watermark, 0);
         if std::mem::replace(&mut self.high_watermark, high_watermark) < high_watermark {
-            let mut bytes = 0;
             while let Some(write) = self.uncommitted.pop_front_if(|(end, _)| *end <= high_watermark)
             {
                 bytes += write.1;
             }
             count(&mut self.consumers, bytes.max(1));
             count(&mut self.serving_followers, usize::MAX);
+        }
+        if std::mem::replace(&mut self.last_stable_offset, last_stable_offset) < last_stable_offset
+        {
+            // Nothing has counted the bytes that a transaction held back.
+            count(&mut self.stable_consumers, if was_stable { bytes.max(1) } else { usize::MAX });
         }
     }
 
@@ -113,6 +123,7 @@ impl Watchers {
 
     pub(super) fn wake_all(&mut self) {
         count(&mut self.consumers, usize::MAX);
+        count(&mut self.stable_consumers, usize::MAX);
         self.wake_followers();
     }
 }

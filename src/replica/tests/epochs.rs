@@ -7,7 +7,7 @@ fn a_new_leader_keeps_its_tail_and_stamps_its_epoch_on_what_follows() {
     let mut rig = Rig::promoted(&[1, 2, 3]);
     assert_eq!(rig.replica.epoch_start(), Some(Offset(10)));
     let mut batch = header(1);
-    rig.replica.accept(&mut batch, true).unwrap();
+    rig.replica.accept(&mut batch, None).unwrap();
     assert_eq!(batch, placed(header(1), 10, 1));
 }
 
@@ -41,9 +41,10 @@ fn a_follower_takes_only_what_continues_its_log_in_an_epoch_that_it_knows() {
     let mut rig = Rig::led_by(2, &[1, 2]);
     rig.elect(2);
     assert!(rig.copy(placed(header(3), 0, 1)));
-    for (offset, epoch) in [(2, 1), (4, 1), (3, 2), (3, 0)] {
-        assert!(!rig.replica.replicate(&placed(header(1), offset, epoch), LeaderEpoch(1)));
+    for (offset, epoch) in [(2, 1), (3, 2), (3, 0), (i64::MAX, 1)] {
+        assert!(!rig.replica.is_continued_by(&placed(header(1), offset, epoch), LeaderEpoch(1)));
     }
+    assert!(rig.replica.is_continued_by(&placed(header(1), 9, 1), LeaderEpoch(1)), "across a gap");
     rig.announce(3);
     assert!(!rig.copy(placed(header(1), 3, 1)), "a late response from the last leader");
     assert_eq!(rig.replica.next_offset(), Offset(3));

@@ -36,7 +36,7 @@ fn a_new_epoch_starts_with_every_followers_progress_unknown() {
 fn a_followers_high_watermark_stops_at_its_own_end() {
     let mut rig = Rig::led_by(2, &[1, 2]);
     rig.copy(placed(header(3), 0, 0));
-    rig.replica.replicate(&placed(header(3), 3, 0), LeaderEpoch(0));
+    rig.replica.replay(&placed(header(3), 3, 0), None);
     rig.replica.follow_high_watermark(Offset(9));
     assert_eq!(rig.committed(), 3);
 }
@@ -132,9 +132,9 @@ fn a_fenced_broker_an_earlier_process_and_a_stranger_do_not_count() {
 #[test]
 fn below_the_minimum_acks_all_is_refused_before_the_append() {
     let mut rig = Rig::led_by(1, &[1]);
+    assert_eq!(rig.replica.check_min_isr(), Ok(()));
     rig.change(|state| state.min_isr = 2);
-    assert_eq!(rig.replica.accept(&mut header(1), true), Err(ErrorCode::NOT_ENOUGH_REPLICAS));
-    assert_eq!(rig.replica.next_offset(), Offset::ZERO);
+    assert_eq!(rig.replica.check_min_isr(), Err(ErrorCode::NOT_ENOUGH_REPLICAS));
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod epochs;
 mod hand_off;
 mod in_sync;
 mod producers;
+mod transactions;
 
 use protocol::records::BatchBuilder;
 use protocol::{BrokerEpoch, ProducerEpoch, ProducerId};
@@ -49,7 +50,14 @@ fn duplicate_at(offset: i64) -> Result<Accepted, ErrorCode> {
 fn fetch_of(id: i32, end_offset: i64) -> FollowerFetch {
     let (id, end_offset) = (BrokerId(id), Offset(end_offset));
     let (epoch, start_offset) = (BrokerEpoch(10), Offset::ZERO);
-    FollowerFetch { id, epoch, start_offset, end_offset, is_eligible: true }
+    FollowerFetch {
+        id,
+        epoch,
+        start_offset,
+        end_offset,
+        synced_offset: end_offset,
+        is_eligible: true,
+    }
 }
 
 fn admit(id: i32) -> Option<Change> {
@@ -102,7 +110,7 @@ impl Rig {
     }
 
     fn accept(&mut self, mut header: BatchHeader) -> Result<Accepted, ErrorCode> {
-        self.replica.accept(&mut header, false)
+        self.replica.accept(&mut header, None)
     }
 
     fn survive(&mut self) {
@@ -115,7 +123,10 @@ impl Rig {
     }
 
     fn copy(&mut self, header: BatchHeader) -> bool {
-        let continues = self.replica.replicate(&header, LeaderEpoch(0));
+        let continues = self.replica.is_continued_by(&header, LeaderEpoch(0));
+        if continues {
+            self.replica.replay(&header, None);
+        }
         self.survive();
         continues
     }

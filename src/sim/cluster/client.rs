@@ -6,6 +6,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use fastrand::Rng;
+use protocol::messages::find_coordinator::FindCoordinatorRequest;
 use protocol::messages::metadata::MetadataRequest;
 use protocol::{BrokerId, LeaderEpoch, Output, Request};
 use shards::{Budget, Priority};
@@ -13,6 +14,7 @@ use shards::{Budget, Priority};
 use super::ledger::Ledger;
 use super::shape::CLIENT_PORT;
 use super::{Shared, pick, some_time};
+use crate::coordinator::{Kind, partition_of};
 use crate::host::{Clock, FrameLimits, Host, Network, Piece, timeout};
 use crate::metadata::PartitionId;
 use crate::sim::SimHost;
@@ -44,7 +46,8 @@ pub(super) struct Connection {
     peer: (usize, u128),
     socket: <SimHost as Network>::Socket,
     reader: Option<<SimHost as Network>::Reader>,
-    patience: Duration,
+    pub(super) patience: Duration,
+    pub(super) version_max: i16,
     sent: i32,
     received: i32,
 }
@@ -97,6 +100,7 @@ impl Client {
             shared: Rc::clone(&self.shared),
             peer: (place, boot_id),
             patience: Duration::from_millis(pick(&mut self.rng, &[400, 1500, 4000])),
+            version_max: i16::MAX,
             sent: 0,
             received: 0,
             socket,
@@ -128,6 +132,13 @@ impl Client {
         Some(routes.filter(is_current).collect())
     }
 
+    pub(super) async fn visit_coordinator(&mut self, kind: Kind, key: &str) -> Option<Connection> {
+        let (key_type, coordinator_keys) = (kind as i8, vec![key.into()]);
+        let request = FindCoordinatorRequest { key_type, coordinator_keys, ..Default::default() };
+        let found = self.call_any(&request).await?.coordinators.pop()?;
+        self.connect(Some(found.node_id).filter(|_| !found.error_code.is_error())?).await
+    }
+
     /// Connects to one of the topic's leaders, and says what it leads.
     pub(super) async fn visit_leader(&mut self, topic: &str) -> Option<(Connection, Vec<Route>)> {
         let mut routes = self.routes(topic).await?;
@@ -145,7 +156,7 @@ impl Connection {
 
     pub(super) async fn send<R: Request>(&mut self, request: &R) -> Option<()> {
         let mut output = Output::default();
-        protocol::encode_request(&mut output, *R::VERSIONS.end(), self.sent, "sim", request);
+        protocol::encode_request(&mut output, self.version::<R>(), self.sent, "sim", request);
         let send = self.host.send(&self.socket, vec![Piece::Bytes(output.bytes.freeze())]);
         timeout(&self.host, self.patience, send).await?.ok()?;
         self.sent += 1;
@@ -164,11 +175,28 @@ impl Connection {
             return None;
         };
         let (frame, reader) = next?;
-        let (id, response) = protocol::decode_response::<R>(&frame.bytes, *R::VERSIONS.end())
+        let (id, response) = protocol::decode_response::<R>(&frame.bytes, self.version::<R>())
             .expect("a response is well formed");
         assert_eq!(id, self.received, "responses come in the order of the requests");
         (self.received, self.reader) = (id + 1, Some(reader));
         Some(response)
+    }
+
+    /// Whether the broker coordinates `key` in the latest epoch, and so knows of all that has been
+    /// acknowledged. One that has been deposed may go on answering what needs no write.
+    pub(super) fn coordinates(&self, kind: Kind, key: &str) -> bool {
+        let (monitor, broker) = (self.shared.monitor.borrow(), BrokerId(self.peer.0 as i32 + 1));
+        monitor.image().topic(kind.topic()).is_some_and(|topic| {
+            let index = partition_of(key, topic.partitions.len());
+            let Ledger { state, replicas, .. } =
+                &monitor.ledgers[&PartitionId { topic_id: topic.id, index }];
+            let epoch = replicas.get(&broker).map(|seen| seen.replica.state.leader_epoch);
+            state.leader == broker && epoch == Some(state.leader_epoch)
+        })
+    }
+
+    fn version<R: Request>(&self) -> i16 {
+        self.version_max.min(*R::VERSIONS.end())
     }
 
     fn await_aside(&self, answer: impl Future + 'static) {

@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 
 use bytes::Buf;
-use protocol::messages::fetch::{FetchPartition, FetchRequest, FetchTopic, PartitionData};
+use protocol::messages::fetch::{
+    AbortedTransaction, FetchPartition, FetchRequest, FetchTopic, PartitionData,
+};
 use protocol::messages::list_offsets::{
     ListOffsetsPartition, ListOffsetsRequest, ListOffsetsTopic,
 };
-use protocol::records::Batch;
-use protocol::{BrokerId, ErrorCode, LeaderEpoch, Offset, Records};
+use protocol::records::{Batch, Outcome};
+use protocol::{BrokerId, ErrorCode, LeaderEpoch, Offset, ProducerId, Records};
 
 use super::client::{Client, Route};
 use super::ledger::Ledger;
@@ -53,6 +55,7 @@ async fn visit(
     routes.retain(|route| route.replicas.contains(&broker));
     let rack = host_name(pick(&mut client.rng, &routes[0].replicas));
     let bytes_max = pick(&mut client.rng, &[300, 20_000, 1 << 20]);
+    let isolation_level = client.rng.i8(0..=1);
     let mut connection = client.connect(broker).await?;
     let (mut session_id, mut asked) = (0, BTreeMap::new());
     for session_epoch in 0..client.rng.i32(1..12) {
@@ -64,6 +67,7 @@ async fn visit(
         let request = FetchRequest {
             session_id,
             session_epoch,
+            isolation_level,
             rack_id: rack.as_str().into(),
             ..request(changed)
         };
@@ -126,7 +130,10 @@ async fn try_to_read_all(
     let end = list_offset(client, topic, &route, LATEST).await?;
     let (mut connection, mut position) = (client.connect(route.leader).await?, Position::at(start));
     while position.0 < end {
-        let mut response = connection.call(&request([fetch_of(&route, position, 50_000)])).await?;
+        let is_stable = client.ledger(partition).is_stable();
+        let asked = request([fetch_of(&route, position, 50_000)]);
+        let asked = FetchRequest { isolation_level: is_stable.into(), ..asked };
+        let mut response = connection.call(&asked).await?;
         let data = response.responses.pop()?.partitions.pop()?;
         take(&mut client.ledger(partition), &mut position, data)?;
     }
@@ -150,17 +157,47 @@ fn take(ledger: &mut Ledger, position: &mut Position, data: PartitionData) -> Op
         Some(Records::Bytes(records)) => records,
         _ => return Some(()),
     };
+    let mut filter =
+        data.aborted_transactions.map(|listed| Filter { listed, aborting: Vec::new() });
     while let Some(batch) = Batch::parse(records.clone()) {
         let (header, Position(offset, epoch)) = (batch.header, *position);
-        let follows = (header.base_offset..header.next_offset()).contains(&offset)
+        let follows = (header.base_offset <= offset || ledger.is_compacted)
+            && offset < header.next_offset()
             && header.leader_epoch >= epoch;
         ledger
             .require(follows, format_args!("a read at {offset} in epoch {epoch} gave {header:?}"));
         ledger.read(&batch);
+        if let Some(shown) = filter.as_mut().and_then(|filter| filter.judge(&batch)) {
+            let outcome = ledger.truth.committed.outcome(&header);
+            ledger.require(
+                outcome == Some(shown) || ledger.is_deleted,
+                format_args!("{header:?} is shown as {shown:?}, and is {outcome:?}"),
+            );
+        }
         *position = Position(header.next_offset(), header.leader_epoch);
         records.advance(header.size_bytes());
     }
     Some(())
+}
+
+/// What a client that reads only committed records makes of one answer.
+struct Filter {
+    listed: Vec<AbortedTransaction>,
+    aborting: Vec<ProducerId>,
+}
+
+impl Filter {
+    /// None for a marker, and for a batch without records.
+    fn judge(&mut self, batch: &Batch) -> Option<Outcome> {
+        let header = &batch.header;
+        let begun = self.listed.extract_if(.., |it| it.first_offset <= header.last_offset());
+        self.aborting.extend(begun.map(|it| it.producer_id));
+        if batch.marker().is_some_and(|marker| marker.outcome == Outcome::Abort) {
+            self.aborting.retain(|id| *id != header.producer_id);
+        }
+        let is_hidden = header.is_transactional() && self.aborting.contains(&header.producer_id);
+        (!header.is_control() && header.record_count > 0).then_some(Outcome::of(!is_hidden))
+    }
 }
 
 fn fetch_of(route: &Route, Position(offset, epoch): Position, bytes_max: i32) -> FetchTopic {

@@ -3,23 +3,32 @@
 use std::rc::Rc;
 
 use bytes::{Buf, Bytes};
-use protocol::records::Batch;
+use protocol::records::{self, Batch};
 use protocol::{BrokerId, Offset};
 
+use super::groups::{self, Group};
 use super::ledger::{Ledger, summary};
-use super::monitor::describe;
+use super::monitor::{Monitor, describe};
+use super::transactions::{self, Transaction};
+use super::truth::Batches;
 use super::{Cluster, Outcome, consumer};
+use crate::coordinator::Kind;
 use crate::metadata::BrokerStatus;
 
 impl Cluster {
     pub(super) fn end(mut self) -> Outcome {
+        self.shared.is_healed.set(true);
         self.run_until("all is in sync under load", Self::check_in_sync);
+        self.run_until("every group is stable", |it| it.shared.monitor.borrow().check_groups());
         self.run_for(self.shared.shape.rest_max);
         self.shared.is_ending.set(true);
         self.await_clients();
         self.run_until("every request has an answer", Self::check_answered);
+        self.run_until("every transaction has ended", Self::check_stable);
         self.run_until("all is committed", Self::check_committed);
-        self.compare_logs();
+        let cleaned_records = self.compare_logs();
+        self.shared.monitor.borrow_mut().conclude_transactions();
+        self.check_offsets();
 
         let image = self.shared.monitor.borrow().image().clone();
         for topic in self.shared.shape.topics.clone() {
@@ -35,10 +44,14 @@ impl Cluster {
         self.await_clients();
 
         let shared = Rc::clone(&self.shared);
-        let ledgers = &shared.monitor.borrow().ledgers;
+        let Monitor { ledgers, groups, transactions, .. } = &*shared.monitor.borrow();
+        let is_committed = |it: &&Transaction| it.told == Some(records::Outcome::Commit);
         Outcome {
             trace: self.world.trace(),
             acknowledged_records: ledgers.values().map(|it| it.history.acknowledged).sum(),
+            acknowledged_commits: groups.values().map(Group::acknowledged_commits).sum(),
+            committed_transactions: transactions.iter().filter(is_committed).count(),
+            cleaned_records,
             elections: ledgers.values().map(|it| it.terms.len() - 1).sum(),
             partitions: ledgers.len(),
             excused_partitions: ledgers.values().filter(|it| it.is_excused).count(),
@@ -76,6 +89,41 @@ impl Cluster {
         })
     }
 
+    /// A lost marker, or a coordinator's lost record, leaves a transaction hanging.
+    fn check_stable(&self) -> Result<(), String> {
+        self.check_committed()?;
+        self.check_partitions(|it| it.is_stable() || self.may_hang() || it.may_have_lost_records())
+    }
+
+    fn may_hang(&self) -> bool {
+        let monitor = self.shared.monitor.borrow();
+        let mut ledgers = monitor.ledgers.values();
+        ledgers.any(|it| it.topic == Kind::Transaction.topic() && it.may_have_lost_records())
+    }
+
+    fn check_offsets(&mut self) {
+        let monitor = self.shared.monitor.borrow();
+        let own = || monitor.ledgers.values().filter(|it| it.topic == Kind::Group.topic());
+        if own().any(|ledger| ledger.is_gone() || !ledger.is_stable()) {
+            return;
+        }
+        drop(monitor);
+        let (groups, transactors) =
+            (self.shared.shape.groups.clone(), self.shared.shape.transactors);
+        self.spawn_client(async move |client| {
+            for group in groups {
+                while groups::check_offsets(client, group).await.is_none() {
+                    client.rest().await;
+                }
+            }
+            for group in transactors {
+                while transactions::check_offset(client, group).await.is_none() {
+                    client.rest().await;
+                }
+            }
+        });
+    }
+
     fn check_partitions(&self, is_well: impl Fn(&Ledger) -> bool) -> Result<(), String> {
         self.check_brokers()?;
         let monitor = self.shared.monitor.borrow();
@@ -97,16 +145,42 @@ impl Cluster {
             .map_or(Ok(()), |(place, _)| Err(format!("broker {} owes one", place + 1)))
     }
 
-    fn compare_logs(&self) {
+    /// Returns how many records compaction has removed from the replicas.
+    fn compare_logs(&self) -> usize {
+        let mut cleaned_records = 0;
         for ledger in
             self.shared.monitor.borrow_mut().ledgers.values_mut().filter(|it| !it.is_gone())
         {
+            if ledger.is_compacted {
+                cleaned_records += self.compare_tables(ledger);
+                continue;
+            }
             let start = ledger.replicas.values().map(|seen| seen.start_offset).max();
             let log_of = |id| self.stored_batches(id, &ledger.name, start.unwrap_or_default());
             let (leaders, mut ids) = (log_of(ledger.state.leader), ledger.state.replicas.iter());
             let differing = ids.find(|&&id| log_of(id) != leaders);
             assert_eq!(differing, None, "{}: a replica's bytes are not its leader's", ledger.name);
         }
+        cleaned_records
+    }
+
+    /// However far each replica has been cleaned, it folds to the table of the whole history.
+    fn compare_tables(&self, ledger: &mut Ledger) -> usize {
+        let count = |log: &Batches| log.data().map(|it| it.header.record_count).sum::<i32>();
+        let (table, mut cleaned_records) = (ledger.truth.committed.fold(), 0);
+        for id in ledger.state.replicas.clone() {
+            let log = Batches::from_iter(self.stored_batches(id, &ledger.name, Offset::ZERO));
+            let own = log.fold();
+            let differs = |key: &&Bytes| own.get(*key) != table.get(*key);
+            let difference = own.keys().chain(table.keys()).find(differs);
+            let difference = difference.map(|key| (key, own.get(key), table.get(key)));
+            ledger.require(
+                difference.is_none(),
+                format_args!("broker {id} and the history differ: {difference:?}"),
+            );
+            cleaned_records += (count(&ledger.truth.committed) - count(&log)).max(0) as usize;
+        }
+        cleaned_records
     }
 
     /// What a broker's segment files hold from `start` on.
@@ -129,6 +203,12 @@ impl Cluster {
 }
 
 impl Ledger {
+    /// Whether no replica has a transaction open.
+    pub(super) fn is_stable(&self) -> bool {
+        let mut replicas = self.replicas.values().map(|seen| &seen.replica);
+        replicas.all(|replica| replica.last_stable_offset == replica.end_offset)
+    }
+
     /// Deleted, or offline because its only replica was on a disk that has been wiped.
     pub(super) fn is_gone(&self) -> bool {
         let is_sole = self.state.replicas.len() == 1;

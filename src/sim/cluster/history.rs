@@ -2,13 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use protocol::records::Batch;
+use protocol::records::{Batch, Record};
 use protocol::{Offset, ProducerId};
 
 use super::ledger::Ledger;
 
 /// What a record's value opens with. A producer's rise in the order in which it sends them.
 pub(super) type RecordId = u64;
+
+pub(super) fn record_id(record: &Record) -> Option<RecordId> {
+    record.value.as_ref()?.first_chunk().copied().map(RecordId::from_be_bytes)
+}
 
 #[derive(Default)]
 pub(super) struct History {
@@ -61,9 +65,10 @@ impl Ledger {
             self.name,
             batch.header
         );
-        for record in batch.to_records().expect("the batch is as it was sent") {
-            let id = record.value.and_then(|value| value.first_chunk().copied());
-            self.place(RecordId::from_be_bytes(id.expect("a value has an id")), record.offset);
+        let records = batch.to_records().expect("the batch is well formed");
+        for record in records.iter().filter(|_| !batch.header.is_control()) {
+            // A tombstone has no room for an id.
+            record_id(record).into_iter().for_each(|id| self.place(id, record.offset));
         }
     }
 

@@ -6,10 +6,11 @@
 use std::collections::BTreeMap;
 use std::fmt::Arguments;
 
-use protocol::{BrokerId, LeaderEpoch, Offset};
+use protocol::{BrokerId, LeaderEpoch, Offset, Str};
 
 use super::history::History;
 use super::monitor::describe;
+use super::truth::Truth;
 use crate::metadata::{BrokerStatus, Image, Partition, PartitionId, Topic};
 use crate::node::inspection::Sighting;
 use crate::replica::RecentBatches;
@@ -17,6 +18,9 @@ use crate::replica::RecentBatches;
 #[derive(Default)]
 pub(super) struct Ledger {
     pub(super) name: String,
+    pub(super) topic: Str,
+    pub(super) is_compacted: bool,
+    pub(super) truth: Truth,
     /// As the controller has it.
     pub(super) state: Partition,
     /// The last that was seen of each replica, in whatever process.
@@ -55,6 +59,8 @@ impl Ledger {
         let is_set = |name, value| topic.configs.get(name).is_some_and(|set| set == value);
         Self {
             name: format!("{}-{}", topic.name, id.index),
+            topic: topic.name.clone(),
+            is_compacted: is_set("cleanup.policy", "compact"),
             state: Partition { partition_epoch: -1, ..state.clone() },
             is_durable: is_set("flush.messages", "1")
                 && is_set("unclean.leader.election.enable", "false"),
@@ -66,11 +72,18 @@ impl Ledger {
     #[track_caller]
     pub(super) fn require(&mut self, is_kept: bool, breach: Arguments) {
         if !is_kept {
-            let is_excusable =
-                self.has_unclean_election && (self.has_lost_files || !self.is_durable);
+            let is_excusable = self.has_had_lossy_election();
             assert!(is_excusable, "{}: {breach}; it is {}", self.name, describe(&self.state));
             self.is_excused = true;
         }
+    }
+
+    pub(super) fn may_have_lost_records(&self) -> bool {
+        self.has_had_lossy_election() || self.is_gone()
+    }
+
+    fn has_had_lossy_election(&self) -> bool {
+        self.has_unclean_election && (self.has_lost_files || !self.is_durable)
     }
 
     /// Takes in the controller's next state.
@@ -145,7 +158,10 @@ impl Ledger {
             );
         }
         for offset in (self.committed.max(seen.start_offset).0..high_watermark.0).map(Offset) {
-            self.committed_epochs.extend(epoch_at(seen, offset).map(|epoch| (offset, epoch)));
+            if let Some(epoch) = epoch_at(seen, offset) {
+                self.committed_epochs.insert(offset, epoch);
+                self.truth.commit(offset, epoch);
+            }
         }
         self.committed = self.committed.max(high_watermark);
     }
@@ -200,8 +216,12 @@ impl Ledger {
     fn check_producers(&mut self, seen: &Sighting) {
         let (Some(own), end) = (&seen.replica.producers, seen.replica.end_offset) else { return };
         let Some(epoch) = epoch_at(seen, end + -1) else { return };
+        // A replica that copies a cleaned log learns only of each producer's last batch.
+        if self.is_compacted && end < self.committed {
+            return;
+        }
         let first = self.producers.entry((end, Some(epoch))).or_insert_with(|| own.clone());
-        let agrees = match self.has_forgotten_producers {
+        let agrees = match self.has_forgotten_producers || self.is_compacted {
             true => {
                 own.iter().all(|(id, own)| first.get(id).is_none_or(|it| it.last() == own.last()))
             }

@@ -8,14 +8,19 @@ mod client;
 mod consumer;
 mod ending;
 mod faults;
+mod groups;
 mod history;
 mod ledger;
+mod member;
 mod monitor;
 mod node;
 mod producer;
 mod shape;
 mod tests;
+mod transactions;
+mod transactor;
 mod transcript;
+mod truth;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -51,6 +56,8 @@ struct Shared {
     /// In the order of their ids, from 1.
     brokers: Vec<Machine>,
     monitor: RefCell<Monitor>,
+    /// Tells the members of groups to stay.
+    is_healed: Cell<bool>,
     /// Tells the clients to finish what they have begun.
     is_ending: Cell<bool>,
     running_clients: Cell<usize>,
@@ -63,6 +70,10 @@ struct Shared {
 struct Outcome {
     trace: u64,
     acknowledged_records: usize,
+    acknowledged_commits: usize,
+    committed_transactions: usize,
+    /// Those that some replica no longer has.
+    cleaned_records: usize,
     elections: usize,
     partitions: usize,
     /// Those that lost something to an unclean election.
@@ -87,6 +98,7 @@ impl Cluster {
         let shared = Rc::new(Shared {
             brokers: nodes[..shape.broker_count].iter().map(|node| node.machine.clone()).collect(),
             monitor: RefCell::new(Monitor::new()),
+            is_healed: Cell::new(false),
             is_ending: Cell::new(false),
             running_clients: Cell::new(0),
             unanswered: RefCell::default(),
@@ -112,6 +124,14 @@ impl Cluster {
                 });
             }
             self.spawn_client(async move |client| consumer::consume(client, topic).await);
+        }
+        for group in self.shared.shape.groups.clone() {
+            for seat in 0..self.rng.usize(2..=3) {
+                self.spawn_client(async move |client| member::take_part(client, group, seat).await);
+            }
+        }
+        for group in self.shared.shape.transactors {
+            self.spawn_client(async move |client| transactor::transact(client, group).await);
         }
         self.spawn_client(consumer::watch_ends);
         self.spawn_client(admin::administer);

@@ -1,11 +1,14 @@
 //! Follows the metadata and the replicas step by step, and checks the rules of the metadata.
 
 use std::collections::BTreeMap;
+use std::fmt::Arguments;
 use std::sync::Arc;
 
 use protocol::{BrokerId, LeaderEpoch};
 
+use super::groups::Group;
 use super::ledger::Ledger;
+use super::transactions::Transaction;
 use crate::metadata::{BrokerStatus, Image, Partition, PartitionId};
 use crate::node::inspection::{Inspector, Voter};
 use crate::quorum::{ControllerEpoch, MetadataOffset};
@@ -14,6 +17,8 @@ pub(super) struct Monitor {
     /// A disk has been wiped, or a partition's directory deleted.
     pub(super) has_lost_files: bool,
     pub(super) ledgers: BTreeMap<PartitionId, Ledger>,
+    pub(super) groups: BTreeMap<&'static str, Group>,
+    pub(super) transactions: Vec<Transaction>,
     inspector: Inspector,
     /// The committed metadata after each batch, with the last voter's copy that matched it.
     images: BTreeMap<MetadataOffset, Arc<Image>>,
@@ -27,6 +32,8 @@ impl Monitor {
         Self {
             has_lost_files: false,
             ledgers: BTreeMap::new(),
+            groups: BTreeMap::new(),
+            transactions: Vec::new(),
             inspector: Inspector::new(),
             images: [Default::default()].into(),
             controllers: BTreeMap::new(),
@@ -43,10 +50,27 @@ impl Monitor {
         self.ledgers.get_mut(&id).expect("nobody knows of a partition before it is committed")
     }
 
+    /// For a promise that only the loss of records in one of these topics may break.
+    #[track_caller]
+    pub(super) fn require(&mut self, topics: &[&str], is_kept: bool, breach: Arguments) {
+        if !is_kept {
+            let mut own = self.ledgers.values_mut().filter(|it| topics.contains(&&*it.topic));
+            let excuse = own.find(|ledger| ledger.may_have_lost_records());
+            excuse.unwrap_or_else(|| panic!("{breach}")).is_excused = true;
+        }
+    }
+
+    pub(super) fn has_lost_partition(&self, topic: &str) -> bool {
+        self.ledgers.values().any(|ledger| ledger.topic == topic && ledger.is_gone())
+    }
+
     /// To be called after each step.
     pub(super) fn check(&mut self) {
         for (place, voter) in self.inspector.voters().into_iter().enumerate() {
             self.check_voter(place, &*voter);
+        }
+        for (partition, batch) in self.inspector.batches() {
+            self.ledger(partition).truth.write(batch);
         }
         for sighting in self.inspector.sightings() {
             let has_lost_files = self.has_lost_files;

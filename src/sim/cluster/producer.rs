@@ -4,17 +4,18 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use bytes::Bytes;
+use fastrand::Rng;
 use protocol::messages::init_producer_id::InitProducerIdRequest;
 use protocol::messages::produce::{
     PartitionProduceData, PartitionProduceResponse, ProduceRequest, TopicProduceData,
 };
-use protocol::records::BatchBuilder;
+use protocol::records::{BatchBuilder, Compression};
 use protocol::{ErrorCode, ProducerEpoch, ProducerId, Records};
 
 use super::client::{Client, Connection};
 use super::history::RecordId;
 use super::pick;
-use super::shape::TopicShape;
+use super::shape::{Fate, TopicShape};
 use crate::host::Clock;
 use crate::metadata::PartitionId;
 
@@ -62,6 +63,12 @@ pub(super) async fn produce(client: &mut Client, topic: TopicShape, is_idempoten
     }
 }
 
+/// Some keys are written often, and some so seldom that their tombstones are their last records.
+pub(super) fn key(rng: &mut Rng, topic: TopicShape) -> Option<[u8; 1]> {
+    let count = pick(rng, &[4, 60]);
+    (topic.fate == Fate::Compaction).then(|| [rng.u8(..count)])
+}
+
 impl Producer<'_> {
     fn is_done(&self) -> bool {
         let is_done = |(&id, stream): (&PartitionId, &Stream)| {
@@ -93,7 +100,8 @@ impl Producer<'_> {
         // The log treats a batch of some kilobytes differently. None may be larger than a segment.
         let large = topic.segment_bytes.min(20_000) / 4;
         while stream.pending.len() < wanted && !client.is_ending() {
-            let mut builder = BatchBuilder::default();
+            let compression = pick(&mut client.rng, &[Compression::None, Compression::Snappy]);
+            let mut builder = BatchBuilder::new(compression);
             if self.id != ProducerId::NONE {
                 builder = builder.producer(self.id, stream.epoch, stream.next_sequence);
             }
@@ -104,7 +112,9 @@ impl Producer<'_> {
                     if client.rng.u8(..40) == 0 { large } else { client.rng.usize(8..80) },
                     7,
                 );
-                builder.push(client.host.wall_ms(), None, Some(&value));
+                let key = key(&mut client.rng, topic);
+                let value = (key.is_none() || client.rng.u8(..4) > 0).then_some(&value[..]);
+                builder.push(client.host.wall_ms(), key.as_ref().map(|key| &key[..]), value);
                 client.ledger(partition).sent(record, self.id);
             }
             self.next_record += records.len() as u64;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use protocol::BrokerId;
 
-use super::pick;
+use super::{member, pick, transactor};
 use crate::config::Settings;
 use crate::sim::Conditions;
 
@@ -18,6 +18,9 @@ pub(super) struct Shape {
     pub(super) broker_count: usize,
     pub(super) voters: Vec<BrokerId>,
     pub(super) topics: Vec<TopicShape>,
+    pub(super) groups: Vec<&'static str>,
+    /// Each by the group to which it commits offsets.
+    pub(super) transactors: &'static [&'static str],
     /// The only faults are those of a careful rolling restart, so not even acks=1 may lose a write.
     pub(super) is_calm: bool,
     pub(super) conditions: Conditions,
@@ -45,6 +48,7 @@ pub(super) struct TopicShape {
 pub(super) enum Fate {
     Kept,
     Retention,
+    Compaction,
     DeleteRecords,
     /// It is deleted and created again under the same name.
     Recreated,
@@ -66,6 +70,8 @@ impl Shape {
             broker_count,
             voters: (first_voter as i32..).take(voter_count).map(BrokerId).collect(),
             topics: names.iter().map(|name| TopicShape::draw(rng, name, broker_count)).collect(),
+            groups: member::GROUPS.into_iter().filter(|_| rng.u8(..4) == 0).collect(),
+            transactors: &transactor::GROUPS[..pick(rng, &[0, 0, 0, 1, 2, 3])],
             is_calm,
             conditions: Conditions {
                 disk_delay_max: Duration::from_micros(pick(rng, &[50, 200, 3000])),
@@ -77,7 +83,7 @@ impl Shape {
             session_timeout: Duration::from_millis(if is_hasty { 1500 } else { 9000 }),
             rest_max: Duration::from_millis(if is_hasty { pick(rng, &[300, 1500]) } else { 3000 }),
             log_dirs: pick(rng, &["/one", "/one,/two"]),
-            settings: draw_settings(rng, is_hasty),
+            settings: [draw_settings(rng, is_hasty), draw_coordinators(rng, broker_count)].concat(),
         }
     }
 
@@ -141,10 +147,39 @@ fn draw_settings(rng: &mut Rng, is_hasty: bool) -> Vec<(&'static str, &'static s
     settings
 }
 
+fn draw_coordinators(rng: &mut Rng, broker_count: usize) -> Vec<(&'static str, &'static str)> {
+    let factor = if broker_count == 1 { "1" } else { pick(rng, &["2", "3", "3"]) };
+    vec![
+        ("min.insync.replicas", pick(rng, &["1", "2", "2"])),
+        ("offsets.topic.num.partitions", "2"),
+        ("offsets.topic.replication.factor", factor),
+        ("offsets.commit.timeout.ms", "1000"),
+        ("transaction.state.log.num.partitions", "2"),
+        ("transaction.state.log.replication.factor", factor),
+        // Segments of the internal topics are never small, but they may be young.
+        ("log.roll.ms", pick(rng, &["1500", "604800000"])),
+        ("log.cleaner.backoff.ms", "400"),
+        ("log.cleaner.delete.retention.ms", pick(rng, &["0", "1000"])),
+        ("log.cleaner.min.cleanable.ratio", pick(rng, &["0.01", "0.5"])),
+        ("group.initial.rebalance.delay.ms", pick(rng, &["0", "300"])),
+        ("group.min.session.timeout.ms", "1000"),
+        ("group.consumer.min.heartbeat.interval.ms", "300"),
+        ("group.consumer.heartbeat.interval.ms", "300"),
+        ("group.consumer.min.session.timeout.ms", "3000"),
+        ("group.consumer.session.timeout.ms", "3000"),
+    ]
+}
+
 impl TopicShape {
     fn draw(rng: &mut Rng, name: &'static str, broker_count: usize) -> Self {
         let factor = pick(rng, &[1, 2, 2, 3, 3, 3, 3, 3]).min(broker_count as i16);
-        let fates = [Fate::Retention, Fate::DeleteRecords, Fate::Recreated];
+        let fates = [
+            Fate::Retention,
+            Fate::Compaction,
+            Fate::Compaction,
+            Fate::DeleteRecords,
+            Fate::Recreated,
+        ];
         Self {
             name,
             partitions: rng.i32(1..=3),
@@ -166,6 +201,9 @@ impl TopicShape {
         configs.extend(self.flush_messages.map(|count| ("flush.messages", count.to_string())));
         if self.fate == Fate::Retention {
             configs.extend([("retention.bytes", "3000".into()), ("retention.ms", "3000".into())]);
+        }
+        if self.fate == Fate::Compaction {
+            configs.push(("cleanup.policy", "compact".into()));
         }
         configs
     }

@@ -8,9 +8,11 @@ use crate::metadata::BrokerStatus;
 
 #[test]
 fn clusters_keep_their_promises_under_faults() {
-    let outcomes: Vec<_> = (0..12).map(|seed| run(seed, false)).collect();
+    let outcomes: Vec<_> = (0..16).map(|seed| run(seed, false)).collect();
     let total = |count: fn(&Outcome) -> usize| outcomes.iter().map(count).sum::<usize>();
     assert!(total(|it| it.acknowledged_records) > 1000 && total(|it| it.elections) > 50);
+    assert!(total(|it| it.acknowledged_commits) > 100);
+    assert!(total(|it| it.committed_transactions) > 20 && total(|it| it.cleaned_records) > 100);
     assert!(total(|it| it.excused_partitions) * 4 < total(|it| it.partitions));
 }
 

@@ -1,0 +1,49 @@
+//! A connection to another broker, in Kafka's protocol, for one request at a time.
+
+use std::error::Error;
+
+use protocol::{BrokerId, Output, Request};
+use shards::{Budget, Priority};
+
+use super::shard::Shard;
+use crate::host::{FrameLimits, Host, Piece};
+
+/// After an error or a dropped call, it must be dropped.
+pub(super) struct BrokerLink<H: Host> {
+    socket: H::Socket,
+    reader: H::Reader,
+}
+
+impl<H: Host> BrokerLink<H> {
+    pub(super) async fn connect(shard: &Shard<H>, id: BrokerId) -> Result<Self, Box<dyn Error>> {
+        let view = shard.view();
+        let endpoint = view.image.broker(id).and_then(|broker| broker.inter_broker_endpoint());
+        let endpoint = endpoint.ok_or("it has no inter-broker listener")?;
+        let socket = shard.host.connect(&endpoint.host, endpoint.port).await?;
+        // One response at a time bounds this memory, and replication never waits for a budget.
+        let patience = shard.settings.replica_socket_timeout;
+        let limits = FrameLimits {
+            size_max: i32::MAX as usize,
+            memory: Budget::new(usize::MAX),
+            credit: Budget::new(8 * shard.settings.replica_fetch_response_bytes_max),
+            priority: |_| Priority::Control,
+            patience,
+            patience_when_contended: patience,
+        };
+        Ok(Self { reader: shard.host.reader(&socket, limits), socket })
+    }
+
+    /// Asks in the newest version. Returns the response, and the capacity of its buffer.
+    pub(super) async fn call<R: Request>(
+        &mut self,
+        host: &H,
+        request: &R,
+    ) -> Result<(R::Response, usize), Box<dyn Error>> {
+        let (version, mut output) = (*R::VERSIONS.end(), Output::default());
+        protocol::encode_request(&mut output, version, 0, "shardlog-broker", request);
+        host.send(&self.socket, vec![Piece::Bytes(output.bytes.freeze())]).await?;
+        let frame = host.receive(&mut self.reader).await?;
+        let (_, response) = protocol::decode_response::<R>(&frame.bytes, version)?;
+        Ok((response, frame.capacity))
+    }
+}
