@@ -197,3 +197,37 @@ fn assignors(given: &Given) -> Result<Vec<Str>, ConfigError> {
     }
     if names.is_empty() { Err(given.error(KEY, "must name an assignor")) } else { Ok(names) }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::config::Settings;
+
+    #[test]
+    fn settings_that_cannot_work_stop_the_start() {
+        for (setting, cause) in [
+            ("group.consumer.session.timeout.ms=6000", "min.session.timeout.ms (45000)"),
+            ("group.consumer.max.heartbeat.interval.ms=10", "max.heartbeat.interval.ms (10)"),
+            ("group.consumer.assignment.interval.ms=15001", "max.assignment.interval.ms"),
+            ("group.consumer.assignors=range,com.example.Mine", "'com.example.Mine' is unknown"),
+            ("group.consumer.assignors=", "must name an assignor"),
+            ("group.coordinator.rebalance.protocols=consumer", "must include classic"),
+            ("transaction.two.phase.commit.enable=true", "not built yet"),
+        ] {
+            let error = Settings::load(None, &[setting.into()], []).unwrap_err().to_string();
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+
+    #[test]
+    fn names_are_read_as_kafka_reads_them() {
+        let assignors = "org.apache.kafka.coordinator.group.assignor.RangeAssignor,uniform";
+        let Settings { groups, .. } = Settings::for_tests(&[
+            ("group.consumer.assignors", assignors),
+            ("group.consumer.migration.policy", "UPGRADE"),
+            ("group.coordinator.rebalance.protocols", "classic"),
+        ]);
+        assert_eq!(groups.assignors, ["range", "uniform"]);
+        assert!(groups.allows_upgrade && !groups.allows_downgrade);
+        assert!(!groups.consumer_protocol_enabled);
+    }
+}

@@ -14,7 +14,7 @@ use crate::metadata::{ConfigTarget, Image, Record, check_topic_name};
 /// More than Kafka has. Only a broker's can get this far, since they may have any name.
 const OVERRIDES_MAX: usize = 256;
 /// Any name may have settings, which stay until they are deleted, and every shard holds them all.
-const CONFIGURED_GROUPS_MAX: usize = 10_000;
+pub(super) const CONFIGURED_GROUPS_MAX: usize = 10_000;
 /// For a group's id and values together.
 const GROUP_BYTES_MAX: usize = 4096;
 

@@ -114,6 +114,25 @@ fn a_broker_sees_its_own_overrides_and_the_clusters() {
 }
 
 #[test]
+fn a_group_has_its_own_periods_or_the_brokers_and_always_within_bounds() {
+    let group = |id: &str| ConfigTarget::Group(id.into());
+    let image = replay(&[
+        config(ConfigTarget::Cluster, "group.consumer.assignment.interval.ms", Some("7")),
+        config(group("a"), "consumer.session.timeout.ms", Some(" 50000 ")),
+        config(group("a"), "consumer.assignment.interval.ms", Some("0")),
+        config(group("b"), "consumer.heartbeat.interval.ms", Some("99999")),
+    ]);
+    let settings = Settings::for_tests(&[("group.consumer.session.timeout.ms", "46000")]);
+    for (id, expected) in
+        [("a", [50_000, 5000, 0]), ("b", [46_000, 15_000, 7]), ("c", [46_000, 5000, 7])]
+    {
+        let it = image.group_config(&settings, id);
+        let periods = [it.session_timeout, it.heartbeat_interval, it.assignment_interval];
+        assert_eq!(periods.map(|period| period.as_millis()), expected, "{id}");
+    }
+}
+
+#[test]
 fn the_stored_form_does_not_change() {
     let topic_id = "01".repeat(16);
     let [directory, incarnation, predecessor] = ["03", "04", "05"].map(|byte| byte.repeat(16));
@@ -129,6 +148,7 @@ fn the_stored_form_does_not_change() {
         (partition(1, 5, 3), format!("02003f{topic_id}00000005{replicas}00000003000000040000")),
         (remove(1), format!("030012{topic_id}00")),
         (config(ConfigTarget::Topic(id(1)), "a", None), format!("04001602{topic_id}02610000")),
+        (config(ConfigTarget::Group("g".into()), "a", None), "04000803026702610000".into()),
         (Record::ProducerIds(ProducerIdsRecord { next: 9 }), "05000a000000000000000900".into()),
         (Record::BrokerIds(BrokerIdsRecord { last: BrokerId(9) }), "0700060000000900".into()),
         (Record::Cluster(ClusterRecord { id: "a".into() }), "060004026100".into()),
@@ -155,6 +175,7 @@ fn any_record() -> impl Strategy<Value = Record> {
         Just(ConfigTarget::Cluster),
         (0..2).prop_map(|id| ConfigTarget::Broker(BrokerId(id))),
         (0..3u8).prop_map(|number| ConfigTarget::Topic(id(number))),
+        "[ab]".prop_map(|id| ConfigTarget::Group(id.into())),
     ];
     prop_oneof![
         "[ab]".prop_map(|id| Record::Cluster(ClusterRecord { id: id.into() })),

@@ -6,11 +6,12 @@ use protocol::messages::incremental_alter_configs::IncrementalAlterConfigsReques
 use protocol::messages::{alter_configs as whole, incremental_alter_configs as incremental};
 
 use super::*;
-use crate::controller::alter_configs::{APPEND, DELETE, SET, SUBTRACT};
+use crate::controller::alter_configs::{APPEND, CONFIGURED_GROUPS_MAX, DELETE, SET, SUBTRACT};
 use crate::metadata::ConfigTarget;
 
 pub(super) const TOPIC: i8 = 2;
 pub(super) const BROKER: i8 = 4;
+const GROUP: i8 = 32;
 
 type Edits<'a> = &'a [(&'a str, i8, Option<&'a str>)];
 
@@ -111,8 +112,8 @@ fn a_bad_change_gets_kafkas_error_and_none_of_it_applies() {
         (BROKER, "1", ("log.roll.ms", APPEND, Some("1")), E::INVALID_CONFIG),
         (BROKER, "1", ("min.insync.replicas", SET, Some("2")), E::INVALID_CONFIG),
         (3, "a", ("x", DELETE, None), E::INVALID_REQUEST),
-        (32, "group", ("x", DELETE, None), E::INVALID_CONFIG),
-        (32, "", ("x", DELETE, None), E::INVALID_REQUEST),
+        (GROUP, "group", ("x", DELETE, None), E::INVALID_CONFIG),
+        (GROUP, "", ("x", DELETE, None), E::INVALID_REQUEST),
     ] {
         cluster.refuses(edit(resource_type, name, &[good, bad]), &[code]);
     }
@@ -140,4 +141,31 @@ fn overrides_cannot_grow_without_bound() {
     let append = |item| edit(BROKER, "", &[("metric.reporters", APPEND, Some(item))]);
     assert_eq!(cluster.ask(append(&first)).0, [E::NONE]);
     cluster.refuses(append(&second), &[E::INVALID_REQUEST]);
+}
+
+#[test]
+fn a_groups_settings_must_be_within_bounds_and_agree() {
+    let mut cluster = Cluster::new(1, &[("group.consumer.min.session.timeout.ms", "1000")]);
+    let (session, heartbeat) = ("consumer.session.timeout.ms", "consumer.heartbeat.interval.ms");
+    let expected = changes(&ConfigTarget::Group("g".into()), &[(session, Some("6000"))]);
+    assert_eq!(cluster.ask(replace(GROUP, "g", &[(session, "6000")])), expected);
+    for (name, value) in [(session, "60001"), (session, "5000"), (heartbeat, "6000"), ("x", "1")] {
+        cluster.refuses(edit(GROUP, "g", &[(name, SET, Some(value))]), &[E::INVALID_CONFIG]);
+    }
+}
+
+#[test]
+fn only_so_many_groups_have_settings() {
+    let mut cluster = Cluster::new(1, &[]);
+    let name = "consumer.assignment.interval.ms";
+    for number in 1..CONFIGURED_GROUPS_MAX {
+        let target = ConfigTarget::Group(number.to_string().into());
+        cluster.image.apply(&target.record(&name.into(), Some(&"1".into())));
+    }
+    let (set, long) = ([(name, SET, Some("2"))], "x".repeat(5000));
+    let request = edit_request(&[&long, "a", "b", "1"].map(|id| (GROUP, id, &set[..])));
+    let (codes, _) = cluster.ask(AdminRequest::IncrementalAlterConfigs(request));
+    assert_eq!(codes, [E::POLICY_VIOLATION, E::NONE].repeat(2));
+    cluster.ask(replace(GROUP, "a", &[]));
+    assert_eq!(cluster.ask(edit(GROUP, "b", &set)).0, [E::NONE]);
 }

@@ -138,6 +138,15 @@ fn partitions_are_bounded_per_request_and_in_total() {
 }
 
 #[test]
+fn the_coordinators_topics_cannot_grow() {
+    let mut cluster = Cluster::new(1, &[]);
+    for name in ["__consumer_offsets", "__transaction_state"] {
+        cluster.add(topic(name, 1, 1));
+        cluster.refuses(grow([growth(name, 2, None)]), &[E::INVALID_TOPIC_EXCEPTION]);
+    }
+}
+
+#[test]
 fn assignments_are_followed() {
     let mut cluster = Cluster::new(3, &[]);
     let (_, records) = cluster.ask(create([assigned(&[(1, &[1, 2]), (0, &[3, 1])])]));

@@ -15,7 +15,7 @@ use regex_syntax::hir::{Hir, Look};
 
 /// These bound the memory of a pattern, and with it the time to compile and to match.
 const TEXT_BYTES_MAX: usize = 32 << 10;
-const AUTOMATON_BYTES_MAX: usize = 1 << 20;
+const AUTOMATON_BYTES_MAX: usize = 2 << 20;
 const CACHE_BYTES_MAX: usize = 256 << 10;
 
 #[derive(Clone, Debug)]

@@ -14,7 +14,7 @@ const RECORD_VERSION: i16 = 1;
 /// A long id counts as several, so that a limit on their number bounds their memory.
 const SLOT_BYTES: usize = 256;
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Store {
     by_id: BTreeMap<Str, Transaction>,
     slots: usize,

@@ -53,6 +53,8 @@ impl<'a> Parser<'a> {
         let mut items = Vec::new();
         let mut follows_repetition = false;
         while !self.rest.is_empty() && !self.rest.starts_with(['|', ')']) {
+            // RE2/J counts a brace as a repetition even where it is an ordinary character.
+            let is_brace = self.rest.starts_with('{');
             let repetition = self.repetition()?;
             if let Some((min, max)) = repetition {
                 let (sub, reached) = items.pop().ok_or("there is nothing to repeat")?;
@@ -69,7 +71,7 @@ impl<'a> Parser<'a> {
             } else {
                 items.push((self.atom()?, depth));
             }
-            follows_repetition = repetition.is_some();
+            follows_repetition = is_brace || repetition.is_some();
         }
         let deepest = items.iter().map(|&(_, reached)| reached).max().unwrap_or(depth);
         Ok((Hir::concat(items.into_iter().map(|(hir, _)| hir).collect()), deepest))
@@ -197,6 +199,9 @@ impl<'a> Parser<'a> {
         // No name is long, and searching on from every `[:` would take quadratic time.
         const NAME_CHARS_MAX: usize = 64;
         let Some(rest) = self.rest.strip_prefix("[:") else { return Ok(None) };
+        if rest.starts_with(']') {
+            return Err("a class has no name");
+        }
         let mut starts = rest.char_indices().take(NAME_CHARS_MAX).map(|(start, _)| start);
         let Some(end) = starts.find(|&end| rest[end..].starts_with(":]")) else { return Ok(None) };
         self.rest = &rest[end + 2..];
