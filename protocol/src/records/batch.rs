@@ -30,6 +30,13 @@ impl Batch {
         [&self.header.to_bytes()[..], &self.records].concat().into()
     }
 
+    /// What compaction leaves of a batch whose header must stay.
+    pub fn emptied(&self) -> Self {
+        let mut batch = Self { header: self.header.emptied(), records: Bytes::new() };
+        batch.header.crc = batch.checksum();
+        batch
+    }
+
     /// Decompresses and decodes every record at once, so it is not for the data path.
     pub fn to_records(&self) -> Result<Vec<Record>, Rejection> {
         if self.header.record_count == 0 {

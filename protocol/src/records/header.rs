@@ -2,7 +2,7 @@
 
 use bytes::{Buf, BufMut};
 
-use super::Compression;
+use super::{Compression, NO_TIMESTAMP};
 use crate::ids::{LeaderEpoch, Offset, ProducerEpoch, ProducerId};
 
 /// A batch's header, field by field in the order of the wire.
@@ -44,6 +44,9 @@ const COMPRESSION: i16 = 0b111;
 const LOG_APPEND_TIME: i16 = 1 << 3;
 pub(super) const TRANSACTIONAL: i16 = 1 << 4;
 pub(super) const CONTROL: i16 = 1 << 5;
+pub(super) const DELETE_HORIZON: i16 = 1 << 6;
+/// The flags that say what a batch is, however its records are encoded.
+const KIND: i16 = LOG_APPEND_TIME | TRANSACTIONAL | CONTROL;
 
 impl BatchHeader {
     pub const BYTES: usize = 61;
@@ -126,6 +129,11 @@ impl BatchHeader {
         self.attributes & CONTROL != 0
     }
 
+    /// When compaction may drop the batch's tombstones or its marker, once it has decided that.
+    pub fn delete_horizon_ms(&self) -> Option<i64> {
+        (self.attributes & DELETE_HORIZON != 0).then_some(self.base_timestamp_ms)
+    }
+
     /// `None` if the attributes name a codec that does not exist.
     #[inline]
     pub fn compression(&self) -> Option<Compression> {
@@ -162,11 +170,26 @@ impl BatchHeader {
 
     /// Describes freshly encoded records. As in Kafka, flags that the encoder did not set are lost.
     pub(super) fn set_encoding(&mut self, compression: Compression, records_bytes: usize) {
-        self.attributes = self.attributes & (LOG_APPEND_TIME | TRANSACTIONAL) | compression as i16;
+        self.attributes = self.attributes & KIND | compression as i16;
         self.length = Self::length_for(records_bytes);
     }
 
+    /// The header of the same batch without its records. The CRC is then out of date.
+    pub(super) fn emptied(&self) -> Self {
+        Self {
+            length: Self::length_for(0),
+            attributes: self.attributes & KIND,
+            base_timestamp_ms: NO_TIMESTAMP,
+            record_count: 0,
+            ..*self
+        }
+    }
+
+    pub(super) fn checked_length_for(records_bytes: usize) -> Option<i32> {
+        i32::try_from(Self::BYTES - PREFIX_BYTES + records_bytes).ok()
+    }
+
     fn length_for(records_bytes: usize) -> i32 {
-        i32::try_from(Self::BYTES - PREFIX_BYTES + records_bytes).expect("a batch is under 2 GiB")
+        Self::checked_length_for(records_bytes).expect("a batch is under 2 GiB")
     }
 }

@@ -18,6 +18,7 @@ pub(super) struct Outline {
     pub(super) timestamp_delta_ms: i64,
     pub(super) offset_delta: i32,
     pub(super) has_key: bool,
+    pub(super) has_value: bool,
 }
 
 impl Walk {
@@ -28,6 +29,16 @@ impl Walk {
     /// Advances `piece` to the end of the next record, or uses it up and returns `None`.
     #[inline(always)]
     pub(super) fn next(&mut self, piece: &mut &[u8]) -> Result<Option<Outline>, Malformed> {
+        self.next_with_key(piece, |_| {})
+    }
+
+    /// The same, and shows `on_key` as much of the record's key as it passes.
+    #[inline(always)]
+    pub(super) fn next_with_key(
+        &mut self,
+        piece: &mut &[u8],
+        mut on_key: impl FnMut(&[u8]),
+    ) -> Result<Option<Outline>, Malformed> {
         if piece.is_empty() {
             return Ok(None);
         }
@@ -42,13 +53,15 @@ impl Walk {
             }
             let fields = Fields::parse(body, |_, _| {}).ok_or(Malformed::Fields)?;
             self.records_left -= 1;
+            on_key(fields.key.unwrap_or_default());
             return Ok(Some(Outline {
                 timestamp_delta_ms: fields.timestamp_delta_ms,
                 offset_delta: fields.offset_delta,
                 has_key: fields.key.is_some(),
+                has_value: fields.value.is_some(),
             }));
         }
-        self.next_across_pieces(piece)
+        self.next_across_pieces(piece, &mut on_key)
     }
 
     /// To be called after the last piece.
@@ -57,8 +70,13 @@ impl Walk {
     }
 
     #[cold]
-    fn next_across_pieces(&mut self, piece: &mut &[u8]) -> Result<Option<Outline>, Malformed> {
-        let outline = self.partial.get_or_insert_default().read(piece, self.max_record_bytes)?;
+    fn next_across_pieces(
+        &mut self,
+        piece: &mut &[u8],
+        on_key: &mut dyn FnMut(&[u8]),
+    ) -> Result<Option<Outline>, Malformed> {
+        let outline =
+            self.partial.get_or_insert_default().read(piece, self.max_record_bytes, on_key)?;
         if outline.is_some() {
             self.partial = None;
             self.records_left -= 1;
@@ -98,10 +116,18 @@ enum Field {
 }
 
 impl Partial {
-    fn read(&mut self, piece: &mut &[u8], max_bytes: usize) -> Result<Option<Outline>, Malformed> {
+    fn read(
+        &mut self,
+        piece: &mut &[u8],
+        max_bytes: usize,
+        on_key: &mut dyn FnMut(&[u8]),
+    ) -> Result<Option<Outline>, Malformed> {
         loop {
             let skipped = self.skip_bytes.min(piece.len());
             self.skip_bytes -= skipped;
+            if self.field == Field::ValueLength {
+                on_key(&piece[..skipped]);
+            }
             *piece = &piece[skipped..];
             if self.field == Field::End && self.skip_bytes == 0 {
                 return Ok(Some(self.outline));
@@ -145,7 +171,7 @@ impl Partial {
                 Some(Field::ValueLength)
             }
             Field::ValueLength => {
-                self.skip_nullable(int()?)?;
+                self.outline.has_value = self.skip_nullable(int()?)?;
                 Some(Field::HeaderCount)
             }
             Field::HeaderCount => {
@@ -205,8 +231,8 @@ mod tests {
         let valid =
             b"\x20\x00\x80\x01\x00\x02k\x02v\x04\x02a\x01\x02b\x02c\x0c\x00\x03\x02\x01\x01\x00";
         let outlines = [
-            Outline { timestamp_delta_ms: 64, offset_delta: 0, has_key: true },
-            Outline { timestamp_delta_ms: -2, offset_delta: 1, has_key: false },
+            Outline { timestamp_delta_ms: 64, offset_delta: 0, has_key: true, has_value: true },
+            Outline { timestamp_delta_ms: -2, offset_delta: 1, has_key: false, has_value: false },
         ];
         assert_eq!(walk(valid, 2, valid.len()).unwrap(), outlines);
 

@@ -3,6 +3,7 @@
 mod admission;
 mod bounds;
 mod codecs;
+mod compaction;
 mod properties;
 
 use bytes::Bytes;

@@ -51,8 +51,18 @@ impl Compressor {
         }
     }
 
-    /// Makes the output the records of `batch`, whose CRC is then out of date.
-    pub(in crate::records) fn finish_into(self, batch: &mut Batch) {
+    /// Takes the output so far. What comes later follows it.
+    pub(in crate::records) fn take_output(&mut self) -> Vec<u8> {
+        std::mem::take(match self {
+            Self::None(output) => output,
+            Self::Gzip(encoder) => encoder.get_mut(),
+            Self::Snappy(encoder) => encoder.output_mut(),
+            Self::Lz4(encoder) => encoder.get_mut(),
+            Self::Zstd(encoder) => encoder.get_mut(),
+        })
+    }
+
+    pub(in crate::records) fn finish(self) -> (Compression, Vec<u8>) {
         let (compression, output) = match self {
             Self::None(output) => (Compression::None, Ok(output)),
             Self::Gzip(encoder) => (Compression::Gzip, encoder.finish()),
@@ -60,8 +70,14 @@ impl Compressor {
             Self::Lz4(encoder) => (Compression::Lz4, encoder.finish().map_err(io::Error::from)),
             Self::Zstd(encoder) => (Compression::Zstd, encoder.finish()),
         };
+        (compression, output.expect(ONLY_MEMORY_CAN_FAIL))
+    }
+
+    /// Makes the output the records of `batch`, whose CRC is then out of date.
+    pub(in crate::records) fn finish_into(self, batch: &mut Batch) {
+        let (compression, output) = self.finish();
         // Without its spare capacity, so that the batch holds no more memory than its length says.
-        batch.records = output.expect(ONLY_MEMORY_CAN_FAIL).into_boxed_slice().into();
+        batch.records = output.into_boxed_slice().into();
         batch.header.set_encoding(compression, batch.records.len());
     }
 }

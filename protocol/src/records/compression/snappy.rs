@@ -86,6 +86,10 @@ impl Encoder {
         self.output.len()
     }
 
+    pub(super) fn output_mut(&mut self) -> &mut Vec<u8> {
+        &mut self.output
+    }
+
     pub(super) fn finish(self) -> Vec<u8> {
         self.output
     }
