@@ -120,7 +120,7 @@ NEWTYPES = [
     ("uuid", r"[Tt]opicId", "TopicId"),
 ]
 ENTITY_TYPES = {"brokerId": "BrokerId", "producerId": "ProducerId"}
-CRATE_TYPES = {"Inflexible", "Records", "Str", "Uuid"} | {
+CRATE_TYPES = {"Inflexible", "Records", "Str", "TaggedStruct", "Uuid"} | {
     name for _, _, name in NEWTYPES
 }
 LIMITS = {2**31 - 1: "i32::MAX", -(2**31): "i32::MIN", 2**63 - 1: "i64::MAX"}
@@ -231,9 +231,11 @@ def parse_field(schema: Json, struct_name: str, field: Json, within: range) -> F
     rust_type = element = element_type(struct_name, field)
     if field["type"].startswith("[]"):
         rust_type = f"Vec<{rust_type}>"
-    if nullable:
-        rust_type = f"Option<{rust_type}>"
     default = default_value(field, element, bool(nullable))
+    if nullable and rust_type == "{}" and "tag" in field:
+        rust_type, default = "TaggedStruct<{}>", default and f"TaggedStruct({default})"
+    elif nullable:
+        rust_type = f"Option<{rust_type}>"
     if field.get("flexibleVersions") == "none":
         rust_type, default = (
             f"Inflexible<{rust_type}>",

@@ -20,7 +20,9 @@ pub use ids::{
     ProducerId, TopicId, Uuid,
 };
 pub use record_key::{RecordKey, decode_versioned, encode_versioned, leading_number};
-pub use wire::{DecodeError, Inflexible, Output, Reader, Records, Wire, Writer, decode, encode};
+pub use wire::{
+    DecodeError, Inflexible, Output, Reader, Records, TaggedStruct, Wire, Writer, decode, encode,
+};
 
 /// A string in a message. It owns its text, so keeping a name never keeps a request's buffer.
 pub type Str = smol_str::SmolStr;

@@ -6,12 +6,16 @@ use protocol::messages::add_offsets_to_txn::AddOffsetsToTxnRequest;
 use protocol::messages::add_partitions_to_txn::AddPartitionsToTxnRequest;
 use protocol::messages::alter_configs::AlterConfigsRequest;
 use protocol::messages::api_versions::ApiVersionsRequest;
+use protocol::messages::consumer_group_describe::ConsumerGroupDescribeRequest;
+use protocol::messages::consumer_group_heartbeat::ConsumerGroupHeartbeatRequest;
 use protocol::messages::create_partitions::CreatePartitionsRequest;
 use protocol::messages::create_topics::CreateTopicsRequest;
+use protocol::messages::delete_groups::DeleteGroupsRequest;
 use protocol::messages::delete_records::DeleteRecordsRequest;
 use protocol::messages::delete_topics::DeleteTopicsRequest;
 use protocol::messages::describe_cluster::DescribeClusterRequest;
 use protocol::messages::describe_configs::DescribeConfigsRequest;
+use protocol::messages::describe_groups::DescribeGroupsRequest;
 use protocol::messages::describe_log_dirs::DescribeLogDirsRequest;
 use protocol::messages::describe_producers::DescribeProducersRequest;
 use protocol::messages::describe_quorum::DescribeQuorumRequest;
@@ -21,14 +25,23 @@ use protocol::messages::elect_leaders::ElectLeadersRequest;
 use protocol::messages::end_txn::EndTxnRequest;
 use protocol::messages::fetch::FetchRequest;
 use protocol::messages::find_coordinator::FindCoordinatorRequest;
+use protocol::messages::heartbeat::HeartbeatRequest;
 use protocol::messages::incremental_alter_configs::IncrementalAlterConfigsRequest;
 use protocol::messages::init_producer_id::InitProducerIdRequest;
+use protocol::messages::join_group::JoinGroupRequest;
+use protocol::messages::leave_group::LeaveGroupRequest;
 use protocol::messages::list_config_resources::ListConfigResourcesRequest;
+use protocol::messages::list_groups::ListGroupsRequest;
 use protocol::messages::list_offsets::ListOffsetsRequest;
 use protocol::messages::list_transactions::ListTransactionsRequest;
 use protocol::messages::metadata::MetadataRequest;
+use protocol::messages::offset_commit::OffsetCommitRequest;
+use protocol::messages::offset_delete::OffsetDeleteRequest;
+use protocol::messages::offset_fetch::OffsetFetchRequest;
 use protocol::messages::offset_for_leader_epoch::OffsetForLeaderEpochRequest;
 use protocol::messages::produce::ProduceRequest;
+use protocol::messages::sync_group::SyncGroupRequest;
+use protocol::messages::txn_offset_commit::TxnOffsetCommitRequest;
 use protocol::messages::write_txn_markers::WriteTxnMarkersRequest;
 use protocol::{ApiKey, Output, Request, RequestHeader, decode_request, encode_response};
 use shards::Charge;
@@ -36,8 +49,8 @@ use shards::Charge;
 use super::connection::Closing;
 use super::fetch_session::Session;
 use super::{
-    Context, admin, cluster, coordinators, fetch, log_dirs, metadata, offsets, producers,
-    topic_partitions, transactions, versions,
+    Context, admin, cluster, committed_offsets, coordinators, fetch, groups, log_dirs, metadata,
+    offsets, producers, topic_partitions, transactions, versions,
 };
 use crate::host::{Host, Piece};
 
@@ -108,6 +121,19 @@ served! {
     ElectLeadersRequest => admin::elect_leaders,
     IncrementalAlterConfigsRequest => admin::incremental_alter_configs,
     FindCoordinatorRequest => coordinators::find_coordinator,
+    OffsetCommitRequest => committed_offsets::offset_commit,
+    OffsetFetchRequest => committed_offsets::offset_fetch,
+    OffsetDeleteRequest => committed_offsets::offset_delete,
+    TxnOffsetCommitRequest => committed_offsets::txn_offset_commit,
+    JoinGroupRequest => groups::join_group,
+    SyncGroupRequest => groups::sync_group,
+    HeartbeatRequest => groups::heartbeat,
+    LeaveGroupRequest => groups::leave_group,
+    ConsumerGroupHeartbeatRequest => groups::consumer_group_heartbeat,
+    ListGroupsRequest => groups::list_groups,
+    DescribeGroupsRequest => groups::describe_groups,
+    ConsumerGroupDescribeRequest => groups::consumer_group_describe,
+    DeleteGroupsRequest => groups::delete_groups,
     WriteTxnMarkersRequest => producers::write_txn_markers,
     DescribeProducersRequest => producers::describe_producers,
     DescribeQuorumRequest => cluster::describe_quorum,

@@ -3,12 +3,14 @@
 mod acceptor;
 mod admin;
 mod cluster;
+mod committed_offsets;
 mod connection;
 mod coordinators;
 mod describe_configs;
 mod dispatch;
 mod fetch;
 mod fetch_session;
+mod groups;
 mod log_dirs;
 mod metadata;
 mod offsets;

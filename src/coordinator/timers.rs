@@ -28,6 +28,10 @@ impl<K: Ord + Clone> Timers<K> {
         }
     }
 
+    pub(super) fn contains(&self, key: &K) -> bool {
+        self.by_key.contains_key(key)
+    }
+
     pub(super) fn next_deadline(&self) -> Option<Instant> {
         self.by_deadline.first().map(|(deadline, _)| *deadline)
     }

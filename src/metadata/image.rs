@@ -52,6 +52,11 @@ impl Image {
         self.topic_ids.values().filter_map(|id| self.topics.get(id))
     }
 
+    /// It stays the same `Arc` until a topic is created or deleted.
+    pub fn topic_ids(&self) -> &Arc<BTreeMap<Str, TopicId>> {
+        &self.topic_ids
+    }
+
     pub fn topic(&self, name: &str) -> Option<&Arc<Topic>> {
         self.topic_by_id(*self.topic_ids.get(name)?)
     }

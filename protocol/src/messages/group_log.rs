@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use bytes::Bytes;
 
-use crate::{LeaderEpoch, Offset, PartitionIndex, RecordKey, Str, TopicId};
+use crate::{LeaderEpoch, Offset, PartitionIndex, RecordKey, Str, TaggedStruct, TopicId};
 
 impl RecordKey for OffsetCommitKey {
     const TYPE: i16 = 1;
@@ -125,7 +125,7 @@ crate::message! {
         pub subscribed_topic_regex: Option<Str> = Some(Default::default()),
         pub rebalance_timeout_ms: i32 = -1,
         pub server_assignor: Option<Str> = Some(Default::default()),
-        pub classic_member_metadata: Option<ClassicMemberMetadata> [tag 0] = Some(Default::default()),
+        pub classic_member_metadata: TaggedStruct<ClassicMemberMetadata> [tag 0] = TaggedStruct(Some(Default::default())),
     }
 
     pub struct ClassicMemberMetadata {

@@ -5,7 +5,7 @@ use fastrand::Rng;
 
 use crate::{
     ApiKey, BrokerEpoch, BrokerId, ErrorCode, Inflexible, LeaderEpoch, Offset, PartitionIndex,
-    ProducerEpoch, ProducerId, Records, Str, TopicId, Uuid,
+    ProducerEpoch, ProducerId, Records, Str, TaggedStruct, TopicId, Uuid,
 };
 
 pub(crate) trait Arbitrary {
@@ -77,5 +77,11 @@ impl<T: Arbitrary> Arbitrary for Option<T> {
 impl<T: Arbitrary> Arbitrary for Inflexible<T> {
     fn arbitrary(rng: &mut Rng, version: i16) -> Self {
         Self(T::arbitrary(rng, version))
+    }
+}
+
+impl<T: Arbitrary> Arbitrary for TaggedStruct<T> {
+    fn arbitrary(rng: &mut Rng, version: i16) -> Self {
+        Self(Option::arbitrary(rng, version))
     }
 }

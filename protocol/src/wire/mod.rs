@@ -9,7 +9,7 @@ mod writer;
 use bytes::Bytes;
 
 pub use reader::{DecodeError, Reader};
-pub use values::{Inflexible, Records};
+pub use values::{Inflexible, Records, TaggedStruct};
 pub use writer::{Output, Writer};
 
 /// The longest string that Kafka reads or writes, even where the length is a varint.

@@ -32,6 +32,10 @@ impl Default for Records {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Inflexible<T>(pub T);
 
+/// A struct that may be null, in a tagged field. There its marker is 0 for null, not -1.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct TaggedStruct<T>(pub Option<T>);
+
 macro_rules! big_endian {
     ($($number:ty),*) => {$(
         impl Wire for $number {
@@ -240,5 +244,16 @@ impl<T: Wire> Wire for Inflexible<T> {
         let value = reader.read();
         reader.flexible = flexible;
         value.map(Self)
+    }
+}
+
+impl<T: Wire> Wire for TaggedStruct<T> {
+    fn write(&self, writer: &mut Writer<'_>) {
+        writer.write(&self.0.is_some());
+        self.0.iter().for_each(|value| writer.write(value));
+    }
+
+    fn read(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
+        reader.read::<bool>()?.then(|| reader.read()).transpose().map(Self)
     }
 }
