@@ -98,6 +98,11 @@ pub(crate) struct TopicConfig {
     pub retention_bytes: Option<u64>,
     /// Whether retention applies: `cleanup.policy` includes `delete`.
     pub deletes: bool,
+    /// These apply if `rules.compacted`.
+    pub delete_retention_ms: i64,
+    pub compaction_lag_min_ms: i64,
+    pub compaction_lag_max_ms: i64,
+    pub dirty_ratio_min: f64,
     /// `None` is never.
     pub flush_messages: Option<u64>,
     pub flush_ms: Option<u64>,
@@ -140,6 +145,10 @@ impl TopicConfig {
             retention_ms: Some(get("retention.ms").integer()).filter(|&ms| ms >= 0),
             retention_bytes: get("retention.bytes").integer_if_fits(),
             deletes: policy.contains(&"delete"),
+            delete_retention_ms: get("delete.retention.ms").integer(),
+            compaction_lag_min_ms: get("min.compaction.lag.ms").integer(),
+            compaction_lag_max_ms: get("max.compaction.lag.ms").integer(),
+            dirty_ratio_min: get("min.cleanable.dirty.ratio").double(),
             flush_messages: unless_never("flush.messages"),
             flush_ms: unless_never("flush.ms"),
         }

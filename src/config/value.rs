@@ -24,6 +24,11 @@ impl<'a> Value<'a> {
         *flag
     }
 
+    pub fn double(&self) -> f64 {
+        let Self::Double(number) = self else { unreachable!("{self:?} is no double") };
+        *number
+    }
+
     /// The number, as a type that the setting's bounds make it fit.
     pub fn integer<T: TryFrom<i64>>(&self) -> T {
         self.integer_if_fits().unwrap_or_else(|| unreachable!("{self:?} is out of bounds"))

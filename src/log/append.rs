@@ -170,13 +170,17 @@ fn is_due_to_roll(
         ..0 => now_ms.saturating_sub(summary.created_ms),
         first_ms => next.max_timestamp_ms.saturating_sub(first_ms),
     };
+    let segment_ms = match config.rules.compacted {
+        true => config.segment_ms.min(config.compaction_lag_max_ms),
+        false => config.segment_ms,
+    };
     // Any number that differs between segments and stays fixed for each will do as jitter.
-    let jitter_ms = match config.segment_jitter_ms.min(config.segment_ms) {
+    let jitter_ms = match config.segment_jitter_ms.min(segment_ms) {
         ..=0 => 0,
         max_ms => fastrand::Rng::with_seed(summary.created_ms as u64).i64(0..max_ms),
     };
     summary.size_bytes + next.size_bytes() as u64 > config.segment_bytes
-        || age_ms > config.segment_ms - jitter_ms
+        || age_ms > segment_ms - jitter_ms
         || next.last_offset() - summary.base_offset > i32::MAX.into()
 }
 

@@ -6,10 +6,10 @@ use std::rc::Rc;
 use bytes::Bytes;
 use protocol::{Offset, TopicId};
 
-use super::Log;
 use super::epochs::Epochs;
 use super::segment::{Segment, SyncedSegment};
 use super::unsettled::Unsettled;
+use super::{Log, State};
 use crate::host::{Host, Open, Urgency};
 use crate::stored::{self, DiskError, During, Stored};
 
@@ -26,6 +26,9 @@ protocol::message! {
         pub(super) derived: Bytes,
         /// A truncation is under way: whatever the files hold past this point is to go.
         pub(super) is_cut: bool,
+        pub(super) cleaned_offset: Offset,
+        /// The segment whose files may still have the names of a clean's draft, if there is one.
+        pub(super) swapping: Offset = Offset::NONE,
     }
 }
 
@@ -35,6 +38,11 @@ impl Stored for Checkpoint {
 }
 
 impl Checkpoint {
+    /// Where its last segment begins.
+    pub(super) fn sealed_offset(&self) -> Offset {
+        self.segments.last().map_or(self.start_offset, |last| last.summary.base_offset)
+    }
+
     pub(super) async fn save(
         &self,
         host: &impl Host,
@@ -68,7 +76,7 @@ impl<H: Host> Log<H> {
             segments: state.segments.iter().map(|segment| segment.describe()).collect(),
             epochs: state.epochs.clone(),
             derived,
-            is_cut: false,
+            ..Checkpoint::default()
         };
         let mut points = self.points.borrow_mut();
         points.end += 1;
@@ -99,7 +107,8 @@ impl<H: Host> Log<H> {
         point: RecoveryPoint,
         urgency: Urgency,
     ) -> Result<(), DiskError> {
-        let RecoveryPoint { number, end_offset, checkpoint } = point;
+        let RecoveryPoint { number, end_offset, mut checkpoint } = point;
+        self.refresh(&mut checkpoint);
         self.points.borrow_mut().start = number + 1;
         self.sync_segments(urgency).await?;
         for segment in self.segments_where(|_| true) {
@@ -112,12 +121,25 @@ impl<H: Host> Log<H> {
         let passed: Vec<_> = {
             let mut state = self.state.borrow_mut();
             state.checkpointed = (checkpoint.start_offset, end_offset);
+            state.sealed_offset = checkpoint.sealed_offset();
             state.retired.extract_if(.., |segment| segment.base_offset() < first_offset).collect()
         };
         for segment in passed {
             segment.remove(self.host()).await?;
         }
         Ok(())
+    }
+
+    /// Brings into a checkpoint what cleaning has made of its full segments since it was captured.
+    pub(super) fn refresh(&self, checkpoint: &mut Checkpoint) {
+        let full = checkpoint.segments[0].summary.base_offset..checkpoint.sealed_offset();
+        let segments = self.segments_where(|segment| full.contains(&segment.base_offset()));
+        let last = checkpoint.segments.pop();
+        checkpoint.segments = segments.iter().map(|it| it.describe()).chain(last).collect();
+        let State { start_offset, cleaned_offset, .. } = *self.state.borrow();
+        checkpoint.cleaned_offset = cleaned_offset;
+        // Segments that had left were not cleaned, and their keys' tombstones may be gone.
+        checkpoint.start_offset = checkpoint.start_offset.max(start_offset.min(cleaned_offset));
     }
 
     async fn sync_segments(&self, urgency: Urgency) -> Result<(), DiskError> {

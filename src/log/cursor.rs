@@ -13,6 +13,8 @@ use crate::stored::{DiskError, During};
 
 /// Enough to reach, in one read, every header between two entries of a default index.
 const SEEK_WINDOW_BYTES: usize = 4096 + 2 * BatchHeader::BYTES;
+/// Small enough that the kernel copies it within a slice.
+const WALK_WINDOW_BYTES: usize = 128 * 1024;
 const SCAN_WINDOW_BYTES: usize = 512 * 1024;
 
 pub(super) struct Cursor<'a, H: Host> {
@@ -51,7 +53,7 @@ impl<'a, H: Host> Cursor<'a, H> {
 
     /// The same, for a walk over much of the file.
     pub(super) async fn header_in_scan(&mut self) -> Result<Option<BatchHeader>, DiskError> {
-        self.expect_header(SCAN_WINDOW_BYTES).await
+        self.expect_header(WALK_WINDOW_BYTES).await
     }
 
     async fn expect_header(

@@ -40,8 +40,17 @@ impl<H: Host> LazyFile<H> {
         Ok(file)
     }
 
-    pub(super) async fn remove(&self, host: &H) -> Result<(), DiskError> {
+    /// Has `file` stand for this one, whatever its path names, until [`Self::close`].
+    pub(super) fn pin(&self, file: H::File) {
+        self.0.file.replace(Some(file));
+    }
+
+    pub(super) fn close(&self) {
         self.0.file.take();
+    }
+
+    pub(super) async fn remove(&self, host: &H) -> Result<(), DiskError> {
+        self.close();
         match host.remove_file(self.path()).await.during("remove", self.path()) {
             Err(error) if error.is_not_found() => Ok(()),
             result => result,

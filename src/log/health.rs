@@ -28,6 +28,10 @@ impl<H: Host> Log<H> {
         self.invalidate_reads();
     }
 
+    pub(crate) fn has_failed(&self) -> bool {
+        self.health.get() == Health::Failed
+    }
+
     /// Runs a change to the files. It succeeds only if no other has failed, before or beside it.
     pub(super) async fn change<T>(
         &self,

@@ -1,12 +1,14 @@
 //! One partition on disk: Kafka's segment and index files, and a checkpoint of our own.
 //!
 //! A log has one writer, which calls [`Log::append`], [`Log::roll`], [`Log::truncate`] and
-//! [`Log::capture`] one at a time. Reads, syncs and checkpoints may run beside it. No borrow of
-//! the state crosses an await. A change must be awaited to its end: dropping it fails the log.
+//! [`Log::capture`] one at a time. Reads, syncs, checkpoints and a clean may run beside it. No
+//! borrow of the state crosses an await. A change must be awaited to its end: dropping it fails
+//! the log.
 
 mod aborted;
 mod append;
 mod checkpoint;
+mod clean;
 mod cursor;
 mod directory;
 mod epochs;
@@ -38,6 +40,7 @@ pub(crate) use aborted::Aborted;
 use aborted::RecentAborts;
 pub(crate) use append::Appended;
 pub(crate) use checkpoint::RecoveryPoint;
+pub(crate) use clean::{Cleaned, Owner, Quota};
 pub(crate) use directory::{DirectoryName, remove_directory, set_aside};
 pub(crate) use epochs::EpochEnd;
 use epochs::Epochs;
@@ -104,6 +107,10 @@ struct State<H: Host> {
     synced_offset: Offset,
     /// The start and end offsets in the checkpoint on disk.
     checkpointed: (Offset, Offset),
+    /// Where its last segment begins. Only those before that may be cleaned.
+    sealed_offset: Offset,
+    /// No key has two records before it.
+    cleaned_offset: Offset,
 }
 
 impl<H: Host> Log<H> {

@@ -7,6 +7,8 @@
 //! | A checkpoint that cannot be read | Damage, or a later version | An error; nothing is touched |
 //! | Another topic's id | A deleted namesake | Set aside: there is no log |
 //! | The `unsettled` mark | A change was interrupted, and may not be on the disk | Synced as it is found |
+//! | A checkpoint that names a swap | A clean was interrupted while it renamed its files | The swap is finished |
+//! | Any other files of a clean | It was interrupted before that | Removed |
 //! | A checkpoint that says it is a cut | A truncation was interrupted | All past it is removed |
 //! | Files before the checkpoint's first segment | Deletion was interrupted | Removed |
 //! | The first of its segments missing | An operator freed space | The log starts later |
@@ -25,6 +27,7 @@ use protocol::{Offset, TopicId};
 
 use super::aborted::RecentAborts;
 use super::checkpoint::{self, Checkpoint};
+use super::clean::{finish_swap, remove_drafts};
 use super::health::{Health, Lock};
 use super::rebuild::{is_indexed, rebuild_indexes};
 use super::scan::{Leftovers, Lengths, Scan, trim_indexes};
@@ -63,8 +66,7 @@ impl<H: Host> Log<H> {
         derived: &mut impl Replay,
     ) -> Result<Option<Self>, DiskError> {
         let (host, checkpoint_path) = (&storage.host, path.join(checkpoint::FILE_NAME));
-        let entries = host.list(&path).await.during("list", &path)?;
-        let mut files = segment_files(&entries);
+        let mut entries = host.list(&path).await.during("list", &path)?;
         let stored = stored::load::<Checkpoint>(host, &checkpoint_path).await?;
         let had_checkpoint = stored.is_some();
         let mut checkpoint = match stored {
@@ -76,7 +78,7 @@ impl<H: Host> Log<H> {
                 );
                 return Ok(None);
             }
-            None => match checkpoint_at_start(&files, topic_id, host.wall_ms()) {
+            None => match checkpoint_at_start(&segment_files(&entries), topic_id, host.wall_ms()) {
                 Some(checkpoint) => checkpoint,
                 None => return remove_directory(host, &path).await.map(|()| None),
             },
@@ -85,6 +87,15 @@ impl<H: Host> Log<H> {
             let restored = derived.restore(checkpoint.derived.clone());
             restored.map_err(|error| DiskError::damaged(&checkpoint_path, error))?;
         }
+        if checkpoint.swapping != Offset::NONE {
+            let finish = async {
+                host.sync_dir(&path, URGENCY).await.during("sync", &path)?;
+                finish_swap(host, &path, &mut checkpoint, URGENCY).await
+            };
+            Unsettled::new(host, &path).during(finish).await?;
+            entries = host.list(&path).await.during("list", &path)?;
+        }
+        let mut files = segment_files(&entries);
         check_synced(&path, &mut checkpoint.segments, &files)?;
 
         let has = |name: &str| entries.iter().any(|entry| entry.name == name);
@@ -128,6 +139,7 @@ impl<H: Host> Log<H> {
         for (&base_offset, _) in files.range(..first_offset) {
             Segment::empty(&path, base_offset, 0).remove(host).await?;
         }
+        remove_drafts(host, &path, &entries).await?;
         Ok(Some(log))
     }
 
@@ -152,19 +164,18 @@ impl<H: Host> Log<H> {
         checkpoint: &Checkpoint,
         segments: VecDeque<Rc<Segment<H>>>,
     ) -> Self {
-        let (start_offset, epochs) = (checkpoint.start_offset, checkpoint.epochs.clone());
-        let synced_offset =
-            segments.back().map_or(start_offset, |s| s.summary.borrow().next_offset);
-        let (checkpointed, retired) = ((start_offset, synced_offset), Vec::new());
-        let recent_aborts = RecentAborts::after(&segments);
+        let start_offset = checkpoint.start_offset;
+        let synced_offset = segments.back().map_or(start_offset, |last| last.next_offset());
         let state = State {
+            recent_aborts: RecentAborts::after(&segments),
             segments,
-            retired,
-            epochs,
-            recent_aborts,
+            retired: Vec::new(),
+            epochs: checkpoint.epochs.clone(),
             start_offset,
             synced_offset,
-            checkpointed,
+            checkpointed: (start_offset, synced_offset),
+            sealed_offset: checkpoint.sealed_offset(),
+            cleaned_offset: checkpoint.cleaned_offset,
         };
         Self {
             storage: Rc::clone(storage),
@@ -203,8 +214,7 @@ fn checkpoint_at_start(
 ) -> Option<Checkpoint> {
     let (&start_offset, _) =
         files.iter().find(|(base, file)| file.data.is_some_and(|len| len > 0 || base.0 > 0))?;
-    let summary = segment::Summary::empty(start_offset, now_ms);
-    let segments = vec![SyncedSegment { summary, ..SyncedSegment::default() }];
+    let segments = vec![SyncedSegment::empty(start_offset, now_ms)];
     Some(Checkpoint { topic_id, start_offset, segments, ..Checkpoint::default() })
 }
 

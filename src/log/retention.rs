@@ -17,11 +17,7 @@ impl<H: Host> Log<H> {
         for segment in &self.state.borrow().segments {
             let summary = segment.summary.borrow();
             size_bytes -= summary.size_bytes;
-            let newest_ms = if summary.max_timestamp_ms < 0 {
-                summary.modified_ms
-            } else {
-                summary.max_timestamp_ms
-            };
+            let newest_ms = summary.newest_ms();
             let too_old =
                 config.retention_ms.is_some_and(|ms| now_ms.saturating_sub(newest_ms) > ms);
             let too_large = config.retention_bytes.is_some_and(|bytes| size_bytes >= bytes);

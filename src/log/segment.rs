@@ -54,6 +54,11 @@ impl Summary {
         self.modified_ms = now_ms;
     }
 
+    /// The time by which the segment ages.
+    pub(super) fn newest_ms(&self) -> i64 {
+        if self.max_timestamp_ms < 0 { self.modified_ms } else { self.max_timestamp_ms }
+    }
+
     /// An offset of this segment as its indexes hold it.
     pub(super) fn delta(&self, offset: Offset) -> u32 {
         (offset - self.base_offset).clamp(0, u32::MAX.into()) as u32
@@ -81,6 +86,12 @@ protocol::message! {
     }
 }
 
+impl SyncedSegment {
+    pub(super) fn empty(base_offset: Offset, now_ms: i64) -> Self {
+        Self { summary: Summary::empty(base_offset, now_ms), ..Self::default() }
+    }
+}
+
 /// The base offset and the extension in the name of a segment's file.
 pub(super) fn parse_name(name: &str) -> Option<(Offset, &str)> {
     let (digits, extension) = name.split_once('.')?;
@@ -91,8 +102,14 @@ pub(super) fn parse_name(name: &str) -> Option<(Offset, &str)> {
 impl<H: Host> Segment<H> {
     /// Takes up the files of a segment without touching them.
     pub(super) fn new(directory: &Path, synced: SyncedSegment) -> Self {
+        Self::with_suffix(directory, "", synced)
+    }
+
+    pub(super) fn with_suffix(directory: &Path, suffix: &str, synced: SyncedSegment) -> Self {
         let SyncedSegment { summary, offset_entries, time_entries, aborted } = synced;
-        let path = |extension| directory.join(format!("{:020}.{extension}", summary.base_offset.0));
+        let path = |extension| {
+            directory.join(format!("{:020}.{extension}{suffix}", summary.base_offset.0))
+        };
         Self {
             data: LazyFile::new(path("log")),
             offsets: Index::new(path("index"), offset_entries as usize),
@@ -105,8 +122,7 @@ impl<H: Host> Segment<H> {
     }
 
     pub(super) fn empty(directory: &Path, base_offset: Offset, now_ms: i64) -> Self {
-        let summary = Summary::empty(base_offset, now_ms);
-        Self::new(directory, SyncedSegment { summary, ..SyncedSegment::default() })
+        Self::new(directory, SyncedSegment::empty(base_offset, now_ms))
     }
 
     pub(super) async fn create(

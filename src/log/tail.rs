@@ -52,7 +52,7 @@ impl Tail {
         self.batches.take();
     }
 
-    fn release_below(&self, offset: Offset) {
+    pub(super) fn release_below(&self, offset: Offset) {
         let mut batches = self.batches.borrow_mut();
         let count = batches.partition_point(|held| held.next_offset <= offset);
         batches.drain(..count);

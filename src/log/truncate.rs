@@ -73,6 +73,8 @@ impl<H: Host> Log<H> {
             state.epochs.truncate(end_offset);
             state.start_offset = state.start_offset.min(end_offset);
             state.synced_offset = state.synced_offset.min(end_offset);
+            state.sealed_offset = state.sealed_offset.min(segment.base_offset());
+            state.cleaned_offset = state.cleaned_offset.min(end_offset);
             while let Some(last) =
                 state.retired.pop_if(|s| s.base_offset() >= segment.base_offset())
             {
@@ -140,6 +142,7 @@ impl<H: Host> Log<H> {
             state.epochs = Epochs::default();
             state.start_offset = offset;
             state.synced_offset = state.synced_offset.min(offset);
+            (state.sealed_offset, state.cleaned_offset) = (offset, offset);
             let mut dropped = std::mem::take(&mut state.retired);
             dropped.extend(std::mem::replace(&mut state.segments, [segment].into()));
             state.recent_aborts = RecentAborts::after(&state.segments);

@@ -8,7 +8,7 @@ use crate::config::value::Check::{Fraction, MinusOneOrBetween, ThrottledReplicas
 pub(super) const TOPIC: &[Section] = &[
     Section { title: "Topic settings", effect: Honoured, help: "", rows: &[
         list("cleanup.policy").or("delete").one_of(CLEANUP_POLICIES).inherits(&["log.cleanup.policy"])
-            .help("With `delete`, retention removes old segments. With `compact`, every record needs a key, but logs are not compacted yet. Empty keeps everything."),
+            .help("With `delete`, retention removes old segments. With `compact`, every record needs a key, and only the latest of each key is kept. Empty keeps everything."),
         string("compression.type").or("producer").one_of(COMPRESSION_TYPES).inherits(&["compression.type"])
             .help("The codec in which batches are stored. `producer` keeps each as it came; any other value recompresses those that differ."),
         int("compression.gzip.level").or("-1").check(MinusOneOrBetween(1, 9))
@@ -16,6 +16,9 @@ pub(super) const TOPIC: &[Section] = &[
             .help("The level at which the broker compresses with gzip; -1 is the codec's default."),
         int("compression.zstd.level").or("3").between(-131_072, 22).inherits(&["compression.zstd.level"])
             .help("The level at which the broker compresses with zstd."),
+        long("delete.retention.ms").or("86400000").at_least(0)
+            .inherits(&["log.cleaner.delete.retention.ms"])
+            .help("How long a tombstone stays after it is first cleaned, and a transaction's marker after its records have gone. Either also stays until every replica has it."),
         long("flush.messages").or(LONG_MAX).at_least(1).inherits(&["log.flush.interval.messages"])
             .help("Sync a partition to disk once this many records are unsynced. At 1, every write is synced before it is acknowledged."),
         long("flush.ms").or(LONG_MAX).at_least(0)
@@ -23,6 +26,9 @@ pub(super) const TOPIC: &[Section] = &[
             .help("Sync a partition to disk once a record has been unsynced for this long."),
         int("index.interval.bytes").or("4096").at_least(0).inherits(&["log.index.interval.bytes"])
             .help("The bytes of batches between two entries of a segment's index."),
+        long("max.compaction.lag.ms").or(LONG_MAX).at_least(1)
+            .inherits(&["log.cleaner.max.compaction.lag.ms"])
+            .help("The age of a record at which its segment is closed and cleaned, however little of the log is dirty."),
         int("max.decompressed.message.bytes").or("2147483639").between(1, 2_147_483_639)
             .inherits(&["max.decompressed.message.bytes"])
             .help("The largest record, once decompressed, in a batch that arrives compressed."),
@@ -37,6 +43,11 @@ pub(super) const TOPIC: &[Section] = &[
         string("message.timestamp.type").or("CreateTime").one_of(TIMESTAMP_TYPES)
             .inherits(&["log.message.timestamp.type"])
             .help("Whether records keep the producer's timestamp or get the broker's."),
+        double("min.cleanable.dirty.ratio").or("0.5").check(Fraction(1.0))
+            .inherits(&["log.cleaner.min.cleanable.ratio"])
+            .help("A compacted log is cleaned once more than this share of it has never been."),
+        long("min.compaction.lag.ms").or("0").at_least(0).inherits(&["log.cleaner.min.compaction.lag.ms"])
+            .help("A segment is not cleaned until its newest record is this old."),
         int("min.insync.replicas").or("1").at_least(1).inherits(&["min.insync.replicas"])
             .help("The fewest in-sync replicas with which a write with `acks=all` is accepted and new records become readable; at most the number of replicas."),
         long("retention.bytes").or("-1").inherits(&["log.retention.bytes"])
@@ -65,9 +76,6 @@ pub(super) const TOPIC: &[Section] = &[
     Section { title: "Topic settings without effect", effect: Ignored, help: "", rows: &[
         int("compression.lz4.level").or("9").between(1, 17).inherits(&["compression.lz4.level"])
             .help("the broker has one level of lz4"),
-        long("delete.retention.ms").or("86400000").at_least(0)
-            .inherits(&["log.cleaner.delete.retention.ms"])
-            .help("logs are not compacted yet"),
         boolean("errors.deadletterqueue.group.enable").or("false")
             .help("groups are not built yet"),
         long("file.delete.delay.ms").or("60000").at_least(0).inherits(&["log.segment.delete.delay.ms"])
@@ -80,14 +88,6 @@ pub(super) const TOPIC: &[Section] = &[
             .help("remote storage is not built yet"),
         long("local.retention.ms").or("-2").at_least(-2).inherits(&["log.local.retention.ms"])
             .help("remote storage is not built yet"),
-        long("max.compaction.lag.ms").or(LONG_MAX).at_least(1)
-            .inherits(&["log.cleaner.max.compaction.lag.ms"])
-            .help("logs are not compacted yet"),
-        double("min.cleanable.dirty.ratio").or("0.5").check(Fraction(1.0))
-            .inherits(&["log.cleaner.min.cleanable.ratio"])
-            .help("logs are not compacted yet"),
-        long("min.compaction.lag.ms").or("0").at_least(0).inherits(&["log.cleaner.min.compaction.lag.ms"])
-            .help("logs are not compacted yet"),
         boolean("preallocate").or("false").inherits(&["log.preallocate"])
             .help("segments grow as they are written"),
         long("remote.copy.lag.bytes").or("-1").at_least(-1).inherits(&["log.remote.copy.lag.bytes"])

@@ -1,5 +1,6 @@
 //! The log on a simulated machine, and the rig that its tests share.
 
+mod cleaning;
 mod failures;
 mod indexes;
 mod model;
@@ -83,7 +84,7 @@ impl Rig {
         self.run(Log::create(&self.storage, path.into(), TOPIC_ID)).unwrap()
     }
 
-    async fn opening(&self, derived: &mut Derived) -> Result<Option<Log<SimHost>>, DiskError> {
+    async fn opening(&self, derived: &mut impl Replay) -> Result<Option<Log<SimHost>>, DiskError> {
         Log::open(&self.storage, DIRECTORY.into(), TOPIC_ID, &self.config, derived).await
     }
 

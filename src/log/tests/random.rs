@@ -19,12 +19,15 @@ const STEPS_MAX: usize = 40;
 
 #[test]
 fn a_log_matches_its_model_through_any_crash() {
+    seeds(SEEDS).for_each(run);
+}
+
+pub(super) fn seeds(usual: Range<u64>) -> Range<u64> {
     let number = |text: &str| text.parse::<u64>().expect("SHARDLOG_SEEDS is a seed or a range");
-    let seeds = std::env::var("SHARDLOG_SEEDS").map_or(SEEDS, |text| match text.split_once("..") {
+    std::env::var("SHARDLOG_SEEDS").map_or(usual, |text| match text.split_once("..") {
         Some((first, end)) => number(first)..number(end),
         None => number(&text)..number(&text) + 1,
-    });
-    seeds.for_each(run);
+    })
 }
 
 fn run(seed: u64) {
@@ -114,7 +117,7 @@ fn lose_an_index(rig: &Rig, rng: &mut Rng) {
     }
 }
 
-fn pick<'a, T>(rng: &mut Rng, choices: &'a [T]) -> &'a T {
+pub(super) fn pick<'a, T>(rng: &mut Rng, choices: &'a [T]) -> &'a T {
     &choices[rng.usize(..choices.len())]
 }
 

@@ -1,4 +1,5 @@
-//! A test for each row of the table in `recovery.rs`, in its order.
+//! A test for each row of the table in `recovery.rs`, in its order. Those of cleaning are with its
+//! other tests.
 
 use super::*;
 

@@ -8,11 +8,13 @@ use std::time::{Duration, Instant};
 use protocol::Offset;
 
 use super::Partition;
+use super::clean::Cleaning;
 use crate::config::Settings;
 use crate::host::{Host, Urgency};
 use crate::log::{Appended, RecoveryPoint};
 use crate::node::Fatal;
 use crate::node::message::ControlMessage;
+use crate::replica::Replica;
 use crate::stored::DiskError;
 
 #[derive(Default)]
@@ -24,6 +26,8 @@ pub(super) struct Work {
     wants_checkpoint: bool,
     is_writing: bool,
     is_checkpointing: bool,
+    is_syncing: bool,
+    pub(super) cleaning: Cleaning,
     /// When the present write was first seen under way. Writes themselves read no clock for this.
     seen_writing_at: Option<Instant>,
     /// The `flush.ms` with which the soonest timer was started.
@@ -36,6 +40,14 @@ pub(super) struct Work {
 impl Work {
     pub(super) fn is_truncating(&self) -> bool {
         self.truncation.is_some()
+    }
+
+    pub(super) fn is_open(&self) -> bool {
+        !self.is_closed && !self.has_failed
+    }
+
+    fn is_idle(&self) -> bool {
+        !self.is_writing && !self.is_checkpointing && self.cleaning != Cleaning::Running
     }
 
     fn is_due(&self) -> bool {
@@ -106,13 +118,10 @@ impl<H: Host> Partition<H> {
         !self.work.borrow().has_failed
     }
 
-    /// Waits until the writer and its checkpoints have ended for good.
+    /// Waits until the writer, its checkpoints and any clean have ended for good.
     pub(super) async fn quiesce(&self) {
         self.work.borrow_mut().is_closed = true;
-        self.until(|| {
-            matches!(*self.work.borrow(), Work { is_writing: false, is_checkpointing: false, .. })
-        })
-        .await;
+        self.until(|| self.work.borrow().is_idle()).await;
     }
 
     fn queue(self: &Rc<Self>, add: impl FnOnce(&mut Work)) {
@@ -151,7 +160,7 @@ impl<H: Host> Partition<H> {
             self.write_batches(&batches).await?;
         }
         if let Some(derived) = derived {
-            if self.log.is_spent() {
+            if self.log.is_spent() || self.log.is_overdue(&self.config.borrow()) {
                 Box::pin(self.log.roll()).await?;
                 self.log.advance_start(self.log.start_offset());
             }
@@ -181,9 +190,13 @@ impl<H: Host> Partition<H> {
 
     async fn cut(&self, offset: Offset) -> Result<(), DiskError> {
         let old_end = self.log.end_offset();
+        let rebuilt = self.replay_if_needed(offset).await?;
         let rewind = |end_offset| {
             let mut replica = self.replica.borrow_mut();
             replica.truncated(end_offset);
+            if let Some(rebuilt) = rebuilt {
+                replica.adopt_producers(rebuilt);
+            }
             self.watchers.borrow_mut().truncated(replica.high_watermark());
             replica.derived()
         };
@@ -194,6 +207,16 @@ impl<H: Host> Partition<H> {
             "moved the end of {path:?} from offset {old_end} to {end_offset} to follow its leader"
         );
         Ok(())
+    }
+
+    /// The producers as they were at `offset`, if the replica cannot find that by itself.
+    async fn replay_if_needed(&self, offset: Offset) -> Result<Option<Replica>, DiskError> {
+        if self.replica.borrow().can_rewind(offset) {
+            return Ok(None);
+        }
+        let mut rebuilt = self.replica.borrow().blank();
+        self.log.replay_all(&mut rebuilt, offset).await?;
+        Ok(Some(rebuilt))
     }
 
     async fn checkpoint(self: Rc<Self>, point: RecoveryPoint) {
@@ -219,16 +242,32 @@ impl<H: Host> Partition<H> {
             host.sleep(Duration::from_millis(flush_ms)).await;
             let Some(partition) = partition.upgrade() else { return };
             partition.work.borrow_mut().sync_timer_ms.take_if(|ms| *ms == flush_ms);
-            if let Err(error) = partition.log.sync(Urgency::Foreground).await
-                && !partition.work.borrow().is_closed
-            {
-                partition.fail(error);
-            }
+            partition.sync(Urgency::Foreground).await;
         });
     }
 
+    pub(super) fn sync_in_background(self: &Rc<Self>) {
+        if self.log.synced_offset() < self.log.end_offset()
+            && !std::mem::replace(&mut self.work.borrow_mut().is_syncing, true)
+        {
+            let partition = Rc::clone(self);
+            self.host.spawn(async move {
+                partition.sync(Urgency::Background).await;
+                partition.work.borrow_mut().is_syncing = false;
+            });
+        }
+    }
+
+    async fn sync(self: &Rc<Self>, urgency: Urgency) {
+        if let Err(error) = self.log.sync(urgency).await
+            && !self.work.borrow().is_closed
+        {
+            self.fail(error);
+        }
+    }
+
     /// After a failed write or sync, what the kernel holds can no longer be trusted.
-    fn fail(self: &Rc<Self>, error: DiskError) {
+    pub(super) fn fail(self: &Rc<Self>, error: DiskError) {
         if !std::mem::replace(&mut self.work.borrow_mut().has_failed, true) {
             self.tell_control(ControlMessage::Fail(Fatal::Write(error)));
             self.retire();
