@@ -3,8 +3,10 @@
 Under a workload of `shardlog bench`, the brokers share one core and take turns; the load
 runs on another. Kafka gets the newest JVM found, its compiler threads on the load's core
 and free of charge, a warm-up until they are quiet and, as a lone broker, the better of
-two thread settings. `idle` watches a broker start and do nothing. `failover` stops each
-of three brokers under Kafka's Java producer, with every core open to all.
+two thread settings. `speed` stands for the workloads that produce and consume, and
+`features` for those of groups, transactions and compaction. `idle` watches a broker start
+and do nothing. `failover` stops each of three brokers under Kafka's Java producer, with
+every core open to all.
 
 Trust only ratios from one run, on a host that is otherwise idle.
 """

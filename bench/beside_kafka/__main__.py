@@ -12,43 +12,71 @@ from pathlib import Path
 
 import beside_kafka
 
-from . import failover, speed
+from . import failover, publish, speed
 from .output import Failure, Kind, say
+from .results import Results
 from .rig import ROOT, Rig, build_shardlog
+from .workloads import FEATURE_SETTINGS, FEATURES, SPEED
 
-WORKLOADS = ["idle", *speed.LONE_WORKLOADS, "replicated", "failover"]
+WORKLOADS = ["idle", *(workload.name for workload in SPEED + FEATURES), "failover"]
+SETS = {"speed": SPEED, "features": FEATURES}
 
 
 def main() -> None:
     args = parse_args()
+    if args.publish:
+        publish.check_documents()
     binary = args.binary.resolve(strict=True) if args.binary else build_shardlog()
-    args.data_dir.mkdir(parents=True, exist_ok=True)
+    results = Results(binary, args.results.resolve())
+    for directory in (args.data_dir, results.directory):
+        directory.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(
         prefix="beside-kafka-", dir=args.data_dir.resolve()
     ) as scratch:
         rig = Rig.claim(binary, Path(scratch))
         print(rig.describe(), flush=True)
         # Each part has brokers of its own, so one that fails does not cost the others.
-        failed = [name for name, part in plan(rig, args) if not attempt(name, part)]
+        parts = plan(rig, results, args)
+        failed = [name for name, part in parts if not attempt(name, part)]
+    publish.write_reports(results)
     if failed:
         raise Failure(f"failed: {'; '.join(failed)}")
+    if args.publish:
+        publish.update_documents(results)
 
 
-def plan(rig: Rig, args: argparse.Namespace) -> list[tuple[str, Callable[[], None]]]:
-    kinds = [Kind[args.only.upper()]] if args.only else list(Kind)
-    method = speed.Method(args.seconds, args.rounds, args.warm_up_rounds_max)
-    lone = [workload for workload in speed.LONE_WORKLOADS if workload in args.workloads]
-    idle_seconds = args.idle_seconds if "idle" in args.workloads else None
+def plan(
+    rig: Rig, results: Results, args: argparse.Namespace
+) -> list[tuple[str, Callable[[], None]]]:
+    method = speed.Method(
+        kinds=[Kind[args.only.upper()]] if args.only else list(Kind),
+        kafka_threads=args.kafka_threads,
+        round_seconds=args.seconds,
+        rounds=args.rounds,
+        warm_up_seconds_max=args.warm_up_seconds_max,
+    )
+    runner = speed.Runner(rig, results, method)
+    names = set(args.workloads)
+    names |= {w.name for name in names & SETS.keys() for w in SETS[name]}
+    lone = [w for w in SPEED if w.name in names and w.brokers == 1]
+    replicated = [w for w in SPEED if w.name in names and w.brokers > 1]
+    features = [w for w in FEATURES if w.name in names]
 
     parts: list[tuple[str, Callable[[], None]]] = []
-    if lone or idle_seconds:
-        run_lone = partial(speed.run_lone, rig, kinds, method, lone, idle_seconds)
-        parts.append(("lone brokers", run_lone))
-    if "replicated" in args.workloads:
-        parts.append(("replicated", partial(speed.run_replicated, rig, kinds, method)))
-    if "failover" in args.workloads:
+    if "idle" in names:
+        parts.append(("idle", partial(runner.compare_idle, args.idle_seconds)))
+    for workloads, settings in (
+        (lone, ""),
+        (replicated, ""),
+        (features, FEATURE_SETTINGS),
+    ):
+        if workloads:
+            name = ", ".join(workload.name for workload in workloads)
+            parts.append((name, partial(runner.compare_all, workloads, settings)))
+    if "failover" in names:
         parts += [
-            (f"failover of {k.value}", partial(failover.run, rig, k)) for k in kinds
+            (f"failover of {kind.value}", partial(failover.run, rig, kind))
+            for kind in method.kinds
         ]
     return parts
 
@@ -82,10 +110,10 @@ def parse_args() -> argparse.Namespace:
     add = parser.add_argument
     add(
         "--workloads",
-        nargs="+",
-        choices=WORKLOADS,
+        nargs="*",
+        choices=[*WORKLOADS, *SETS],
         default=WORKLOADS,
-        help="what to measure",
+        help="what to measure; with none, only the reports are written",
     )
     add("--only", choices=[kind.name.lower() for kind in Kind], help="skip the other")
     add("--binary", type=Path, help="a shardlog binary, instead of building one")
@@ -99,7 +127,30 @@ def parse_args() -> argparse.Namespace:
         default=10.0,
         help="how long to watch idle brokers",
     )
-    add("--warm-up-rounds-max", type=count, default=24, help="when to give up")
+    add(
+        "--warm-up-seconds-max",
+        type=positive,
+        default=100.0,
+        help="when to give up warming a Kafka for a workload",
+    )
+    add(
+        "--kafka-threads",
+        nargs="+",
+        choices=list(speed.KAFKA_THREADS),
+        default=list(speed.KAFKA_THREADS),
+        help="the thread counts to try on a lone Kafka",
+    )
+    add(
+        "--results",
+        type=Path,
+        default=ROOT / "target/beside-kafka",
+        help="where each workload's latest result and the reports are kept",
+    )
+    add(
+        "--publish",
+        action="store_true",
+        help="put the tables and the chart into README.md and docs/performance.md",
+    )
     add("--data-dir", type=Path, default=ROOT / "target", help="must be on a real disk")
     return parser.parse_args()
 

@@ -80,9 +80,12 @@ class Cluster:
             self.start(self.brokers)
             yield self
         finally:
-            for broker in self.brokers:
-                broker.kill()
+            self.kill()
             self.directory.cleanup()
+
+    def kill(self) -> None:
+        for broker in self.brokers:
+            broker.kill()
 
     @property
     def addresses(self) -> str:

@@ -19,23 +19,30 @@ class Failure(Exception):
 COMPARISON_HEADER = ["Figure", "shardlog", "Kafka", "shardlog / Kafka"]
 
 
-def comparison(title: str, figures: Mapping[Kind, float], digits: int = 0) -> list[str]:
+def comparison(title: str, figures: Mapping[Kind, float]) -> list[str]:
     """A row to go under `COMPARISON_HEADER`."""
-    cells = [f"{figures[k]:,.{digits}f}" if k in figures else "-" for k in Kind]
+    cells = [number(figures[k]) if k in figures else "-" for k in Kind]
     ours, theirs = figures.get(Kind.SHARDLOG), figures.get(Kind.KAFKA)
-    return [
-        title,
-        *cells,
-        f"{ours / theirs:.3g}" if ours is not None and theirs else "-",
-    ]
+    ratio = number(ours / theirs) if ours is not None and theirs else "-"
+    return [title, *cells, ratio]
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def markdown(
+    header: Sequence[str], rows: Sequence[Sequence[str]], notes: Sequence[str]
+) -> str:
+    rule = ["---", *["--:"] * (len(header) - 1)]
+    lines = [f"| {' | '.join(row)} |" for row in (header, rule, *rows)]
+    return "\n".join([*lines, "", *(f"- {note}" for note in notes)]).strip()
 
 
 def print_table(
     header: Sequence[str], rows: Sequence[Sequence[str]], notes: Sequence[str]
 ) -> None:
-    rule = ["---", *["--:"] * (len(header) - 1)]
-    lines = [f"| {' | '.join(row)} |" for row in (header, rule, *rows)]
-    print("", *lines, "", *(f"- {note}" for note in notes), sep="\n", flush=True)
+    print(f"\n{markdown(header, rows, notes)}", flush=True)
 
 
 def say(message: str) -> None:

@@ -2,188 +2,219 @@
 
 import contextlib
 import json
-import statistics
 import subprocess
+import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from .cluster import Cluster
-from .output import COMPARISON_HEADER, Kind, comparison, print_table, say
+from .output import (
+    COMPARISON_HEADER,
+    Failure,
+    Kind,
+    comparison,
+    number,
+    print_table,
+    say,
+)
+from .results import Results, add_note, figures_of
 from .rig import Rig
+from .workloads import Figures, Workload
 
-LONE_WORKLOADS = ["small", "bulk"]
 KAFKA_THREADS = {
-    "with default threads": "",
-    "with 1 network and 1 I/O thread": "num.network.threads=1\nnum.io.threads=1\n",
+    "default": ("with default threads", ""),
+    "single": (
+        "with one thread of each kind",
+        "num.network.threads=1\nnum.io.threads=1\ngroup.coordinator.threads=1\n",
+    ),
 }
 WARM_UP_ROUND_SECONDS = 4.0
+# Of a heavy workload, which cannot be stopped to see how warm it is.
+HEAVY_WARM_UP_SECONDS = 25.0
 # The share of a core under which a JVM's compiler counts as quiet.
 QUIET_COMPILER = 0.05
-# The share of a core above which the load generator may have been the limit.
-BUSY_GENERATOR = 0.9
 IDLE_SETTLE_SECONDS = 5.0
 
 
 @dataclass(frozen=True)
 class Method:
+    kinds: Sequence[Kind]
+    kafka_threads: Sequence[str]
     round_seconds: float
     rounds: int
-    warm_up_rounds_max: int
+    warm_up_seconds_max: float
 
 
 @dataclass(frozen=True)
-class Round:
-    records_per_cpu_second: float
-    records_per_second: float
-    p99_ms: float
-    compiler_cores: float
-    generator_cores: float
-    kept_pace: bool
+class Runner:
+    rig: Rig
+    results: Results
+    method: Method
 
+    def compare_all(self, workloads: Sequence[Workload], settings: str) -> None:
+        """They must need the same number of brokers, which stay warm from one to the next."""
+        failed = []
+        with self.clusters(workloads[0].brokers, settings) as clusters:
+            for workload in workloads:
+                start = time.monotonic()
+                self.results.path(workload).unlink(missing_ok=True)
+                try:
+                    self.compare(clusters, workload)
+                except Failure as failure:
+                    say(f"{workload.name} FAILED: {failure}")
+                    failed.append(workload.name)
+                    for cluster in clusters:
+                        cluster.check_running()
+                say(f"{workload.name}: took {time.monotonic() - start:.0f} s")
+        if failed:
+            raise Failure(f"see {', '.join(failed)} above")
 
-def run_lone(
-    rig: Rig,
-    kinds: Sequence[Kind],
-    method: Method,
-    workloads: Sequence[str],
-    idle_seconds: float | None,
-) -> None:
-    with contextlib.ExitStack() as stack:
-        clusters = []
-        for kind in kinds:
-            variants = KAFKA_THREADS if kind is Kind.KAFKA else {"": ""}
-            for variant, settings in variants.items():
-                cluster = Cluster(rig, kind, 1, [rig.broker_core], settings, variant)
-                clusters.append(stack.enter_context(cluster.running()))
-        if idle_seconds:
-            compare_idle(clusters, idle_seconds)
-        for workload in workloads:
-            compare(clusters, workload, method)
+    def compare_idle(self, seconds: float) -> None:
+        with self.clusters(1, "") as clusters:
+            say("watching the brokers idle")
+            time.sleep(IDLE_SETTLE_SECONDS)
+            before = {c: c.brokers[0].cpu_seconds() for c in clusters}
+            time.sleep(seconds)
+            for cluster in clusters:
+                cluster.check_running()
 
+            def cpu_percent(c: Cluster) -> float:
+                return (c.brokers[0].cpu_seconds() - before[c]) / seconds * 100
 
-def run_replicated(rig: Rig, kinds: Sequence[Kind], method: Method) -> None:
-    with contextlib.ExitStack() as stack:
-        clusters = [
-            stack.enter_context(Cluster(rig, kind, 3, [rig.broker_core]).running())
-            for kind in kinds
-        ]
-        compare(clusters, "replicated", method)
+            def row(title: str, figure: Callable[[Cluster], float]) -> list[str]:
+                least = {
+                    kind: min(figure(c) for c in clusters if c.kind is kind)
+                    for kind in self.method.kinds
+                }
+                return comparison(title, least)
 
+            rows = [
+                row("Start to first Metadata answer, ms", lambda c: c.start_ms),
+                row("Idle RSS, MB", lambda c: c.brokers[0].rss_mb()),
+                row("Idle CPU, % of a core", cpu_percent),
+            ]
+        note = f"One broker on one core, idle for {seconds:g} s."
+        print_table(COMPARISON_HEADER, rows, [note])
 
-def compare_idle(clusters: Sequence[Cluster], seconds: float) -> None:
-    say("watching the brokers idle")
-    time.sleep(IDLE_SETTLE_SECONDS)
-    before = {cluster: cluster.brokers[0].cpu_seconds() for cluster in clusters}
-    time.sleep(seconds)
-    for cluster in clusters:
-        cluster.check_running()
+    @contextlib.contextmanager
+    def clusters(self, size: int, settings: str) -> Iterator[list[Cluster]]:
+        cores = [self.rig.broker_core]
+        with contextlib.ExitStack() as stack:
+            clusters = []
+            for kind in self.method.kinds:
+                variants = [("", "")]
+                if kind is Kind.KAFKA and size == 1:
+                    variants = [KAFKA_THREADS[t] for t in self.method.kafka_threads]
+                for name, own in variants:
+                    cluster = Cluster(self.rig, kind, size, cores, settings + own, name)
+                    clusters.append(stack.enter_context(cluster.running()))
+            yield clusters
 
-    def cpu_percent(cluster: Cluster) -> float:
-        return (cluster.brokers[0].cpu_seconds() - before[cluster]) / seconds * 100
+    def compare(self, clusters: Sequence[Cluster], workload: Workload) -> None:
+        measure = self.measure_each if workload.is_heavy else self.measure_in_turns
+        report = json.loads(self.results.combine(measure(clusters, workload), "--json"))
+        runs = {run["label"]: run for run in report["runs"]}
+        report["runs"] = []
+        for kind in self.method.kinds:
+            best = max(
+                (cluster for cluster in clusters if cluster.kind is kind),
+                key=lambda cluster: workload.merit(figures_of(runs[cluster.name])),
+            )
+            run = runs[best.name] | {"label": kind.value}
+            if best.name != kind.value:
+                add_note(run, f"It ran{best.name.removeprefix(kind.value)}.")
+            if not is_warm(best, figures_of(run)):
+                share = figures_of(run)["compiler_cores"]
+                add_note(run, f"Its compilers still took {share:.0%} of a core.")
+            report["runs"].append(run)
+        self.results.path(workload).write_text(json.dumps(report))
+        rows, notes = self.results.rows(workload), self.results.notes(workload)
+        print_table(COMPARISON_HEADER, rows, notes)
 
-    def least(figure: Callable[[Cluster], float]) -> dict[Kind, float]:
-        kinds = {cluster.kind for cluster in clusters}
-        return {k: min(figure(c) for c in clusters if c.kind is k) for k in kinds}
-
-    rows = [
-        comparison("Start to first Metadata answer, ms", least(lambda c: c.start_ms)),
-        comparison("Idle RSS, MB", least(lambda c: c.brokers[0].rss_mb()), 1),
-        comparison("Idle CPU, % of a core", least(cpu_percent), 1),
-    ]
-    print_table(
-        COMPARISON_HEADER, rows, [f"One broker on one core, idle for {seconds:g} s."]
-    )
-
-
-def compare(clusters: Sequence[Cluster], workload: str, method: Method) -> None:
-    notes = [
-        (
-            f"Medians of {method.rounds} rounds of {method.round_seconds:g} s,"
-            " with the brokers on one core and the load on another."
-        )
-    ]
-    for cluster in clusters:
-        if not warm_up(cluster, workload, method.warm_up_rounds_max):
-            notes.append(f"{cluster.name} was not yet warm.")
-
-    rounds: dict[Cluster, list[Round]] = {cluster: [] for cluster in clusters}
-    for number in range(1, method.rounds + 1):
+    def measure_in_turns(
+        self, clusters: Sequence[Cluster], workload: Workload
+    ) -> list[Path]:
         for cluster in clusters:
-            result = run_round(cluster, workload, method.round_seconds)
-            rounds[cluster].append(result)
-            say(
-                f"{workload}: round {number}, {cluster.name}:"
-                f" {result.records_per_cpu_second:,.0f} records per CPU-second"
-            )
+            self.warm_up(cluster, workload)
+        return [
+            self.run_round(cluster, workload, self.method.round_seconds, "round")
+            for _ in range(self.method.rounds)
+            for cluster in clusters
+        ]
 
-    def median(cluster: Cluster, figure: Callable[[Round], float]) -> float:
-        return statistics.median(map(figure, rounds[cluster]))
+    def measure_each(
+        self, clusters: Sequence[Cluster], workload: Workload
+    ) -> list[Path]:
+        """Ends each cluster when it is done, or its clearing up would weigh on the next."""
+        files = []
+        for cluster in clusters:
+            seconds = HEAVY_WARM_UP_SECONDS if cluster.kind is Kind.KAFKA else 1
+            seconds = min(seconds, self.method.warm_up_seconds_max)
+            flags = [f"--rounds={self.method.rounds}", f"--warm-up-seconds={seconds}"]
+            files.append(self.run_bench(cluster, workload, flags, "all rounds"))
+            cluster.kill()
+        return files
 
-    ascending = sorted(
-        clusters, key=lambda c: median(c, lambda r: r.records_per_cpu_second)
-    )
-    best = {cluster.kind: cluster for cluster in ascending}
-    for kind, cluster in best.items():
-        if cluster.name != kind.value:
-            notes.append(f"The better one was {cluster.name}.")
-        if not all(result.kept_pace for result in rounds[cluster]):
-            notes.append(f"{cluster.name} fell behind the rate in some round.")
-        if median(cluster, lambda r: r.generator_cores) > BUSY_GENERATOR:
-            notes.append(
-                f"The load generator may have been the limit for {cluster.name}."
-            )
+    def warm_up(self, cluster: Cluster, workload: Workload) -> None:
+        """Until the compilers are quiet. With none, that takes one round."""
+        seconds = min(WARM_UP_ROUND_SECONDS, self.method.round_seconds)
+        deadline = time.monotonic() + self.method.warm_up_seconds_max
+        while time.monotonic() < deadline:
+            file = self.run_round(cluster, workload, seconds, "warming")
+            if is_warm(cluster, read_figures(file)):
+                return
 
-    def row(title: str, figure: Callable[[Round], float], digits: int = 0) -> list[str]:
-        medians = {kind: median(cluster, figure) for kind, cluster in best.items()}
-        return comparison(f"`{workload}`: {title}", medians, digits)
-
-    rows = [
-        row("records per CPU-second", lambda r: r.records_per_cpu_second),
-        row("records per second", lambda r: r.records_per_second),
-        row("produce p99, ms", lambda r: r.p99_ms, 2),
-    ]
-    print_table(COMPARISON_HEADER, rows, notes)
-
-
-def warm_up(cluster: Cluster, workload: str, rounds_max: int) -> bool:
-    """Returns whether the compilers fell quiet. With none, that takes one round."""
-    for _ in range(rounds_max):
-        cores = run_round(cluster, workload, WARM_UP_ROUND_SECONDS).compiler_cores
-        say(f"{workload}: warming {cluster.name}; compilers at {cores:.0%} of a core")
-        if cores < QUIET_COMPILER * len(cluster.brokers):
-            return True
-    return False
-
-
-def run_round(cluster: Cluster, workload: str, seconds: float) -> Round:
-    command = [str(cluster.rig.binary), "bench", workload, "--json", "--rounds=1"]
-    command += [f"--seconds={seconds}", "--warm-up-seconds=0"]
-    command += [f"--bootstrap-server={cluster.addresses}"]
-    command += [f"--broker-pid={broker.process.pid}" for broker in cluster.brokers]
-    bench = subprocess.run(command, capture_output=True, text=True, check=False)
-    cluster.check_running()
-    if bench.returncode != 0:
-        raise cluster.failure(bench.stderr.strip())
-    # Otherwise the deletion would run into the next round.
-    cluster.wait_until(
-        "delete the topic",
-        lambda: (
-            not any(
-                any(b.directory.glob("data/shardlog-bench-*")) for b in cluster.brokers
-            )
-        ),
-    )
-    figures = json.loads(bench.stdout)["workloads"][0]["rounds"][0]
-    if figures["records_per_cpu_second"] is None:
-        raise cluster.failure(
-            f"a round of {seconds} s is too short to measure CPU time"
+    def run_round(
+        self, cluster: Cluster, workload: Workload, seconds: float, purpose: str
+    ) -> Path:
+        flags = ["--rounds=1", f"--seconds={seconds}", "--warm-up-seconds=0"]
+        file = self.run_bench(cluster, workload, flags, purpose)
+        # Otherwise the deletion would run into the next round.
+        directories = [broker.directory / "data" for broker in cluster.brokers]
+        cluster.wait_until(
+            "delete the topic",
+            lambda: not any(any(d.glob("shardlog-bench-*")) for d in directories),
         )
-    return Round(
-        records_per_cpu_second=figures["records_per_cpu_second"],
-        records_per_second=figures["records_per_second"],
-        p99_ms=figures["produce_latency_ms"]["p99"],
-        compiler_cores=figures["compiler_cpu_seconds"] / figures["seconds"],
-        generator_cores=figures["generator_cpu_seconds"] / figures["seconds"],
-        kept_pace=figures["kept_pace"],
-    )
+        return file
+
+    def run_bench(
+        self, cluster: Cluster, workload: Workload, flags: list[str], purpose: str
+    ) -> Path:
+        """Returns the file that holds its JSON."""
+        scratch = self.rig.scratch
+        command = [str(self.rig.binary), "bench", workload.name, "--json"]
+        command += [*workload.flags, *flags, f"--label={cluster.name}"]
+        command += [f"--data-dir={scratch}", f"--ceilings={scratch / 'ceilings'}"]
+        command += [f"--bootstrap-server={cluster.addresses}"]
+        command += [f"--broker-pid={broker.process.pid}" for broker in cluster.brokers]
+        with tempfile.NamedTemporaryFile(dir=scratch, delete=False) as output:
+            bench = subprocess.run(
+                command, stdout=output, stderr=subprocess.PIPE, text=True, check=False
+            )
+        cluster.check_running()
+        if bench.returncode != 0:
+            raise cluster.failure(bench.stderr.strip())
+
+        figures = read_figures(Path(output.name))
+        if workload.headline not in figures:
+            raise cluster.failure("a round is too short to measure CPU time")
+        title, compilers = (
+            workload.rows[workload.headline],
+            figures.get("compiler_cores"),
+        )
+        say(
+            f"{workload.name}, {purpose}, {cluster.name}:"
+            f" {title}: {number(figures[workload.headline])}"
+            + ("" if compilers is None else f"; compilers at {compilers:.0%} of a core")
+        )
+        return Path(output.name)
+
+
+def read_figures(file: Path) -> Figures:
+    return figures_of(json.loads(file.read_text())["runs"][0])
+
+
+def is_warm(cluster: Cluster, figures: Figures) -> bool:
+    return figures.get("compiler_cores", 0) < QUIET_COMPILER * len(cluster.brokers)

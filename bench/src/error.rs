@@ -5,7 +5,6 @@ use std::io;
 use protocol::{ApiKey, DecodeError, ErrorCode, Offset};
 
 use crate::PATIENCE;
-use crate::workload::Workload;
 
 /// A failed run. Its text is one line that includes the cause.
 #[derive(Debug, thiserror::Error)]
@@ -16,16 +15,12 @@ pub struct Error {
 }
 
 impl Error {
-    pub(crate) fn during(workload: &Workload, failure: Failure) -> Self {
-        Self { activity: format!("workload {}", workload.name), failure }
+    pub(crate) fn during<F: Into<Failure>>(activity: impl Into<String>) -> impl FnOnce(F) -> Self {
+        move |failure| Self { activity: activity.into(), failure: failure.into() }
     }
 
-    pub(crate) fn counting_brokers(failure: Failure) -> Self {
-        Self { activity: "counting the brokers".into(), failure }
-    }
-
-    pub(crate) fn printing(cause: io::Error) -> Self {
-        Self { activity: "printing the report".into(), failure: Failure::Host(cause) }
+    pub(crate) fn in_workload(name: &str) -> impl FnOnce(Failure) -> Self {
+        Self::during(format!("workload {}", name.escape_debug()))
     }
 }
 
@@ -47,19 +42,34 @@ pub(crate) enum Failure {
     WrongOffset { partition: usize, expected: Offset, found: Offset },
     #[error("partition {partition} gave a reader a damaged batch at offset {offset}")]
     DamagedBatch { partition: usize, offset: Offset },
-    #[error("partition {partition} acknowledged {acknowledged} records, but {what} {found}")]
-    WrongCount { partition: usize, acknowledged: i64, what: &'static str, found: i64 },
-    #[error("a Produce request got no answer in {PATIENCE:?}")]
-    Stalled,
+    #[error("partition {partition} was given {written} records, but {what} {found}")]
+    WrongCount { partition: usize, written: i64, what: &'static str, found: i64 },
+    /// Any other broken promise, in words.
+    #[error("{0}")]
+    Wrong(String),
+    #[error("waited {PATIENCE:?} in vain for {0}")]
+    Stalled(&'static str),
+    /// Something that the user asked for cannot be done.
+    #[error("{0}")]
+    Invalid(String),
     #[error("cannot read the CPU time of process {pid}: {cause}")]
     CpuTime { pid: u32, cause: io::Error },
+    #[error("interrupted")]
+    Interrupted,
     #[error("{0}")]
-    Host(io::Error),
+    Host(#[from] io::Error),
 }
 
 impl Failure {
     pub(crate) fn network(address: &str) -> impl Fn(io::Error) -> Self {
         move |cause| Self::Network { address: address.into(), cause }
+    }
+
+    pub(crate) fn code(&self) -> Option<ErrorCode> {
+        match self {
+            Self::Refused { code, .. } | Self::PartitionRefused { code, .. } => Some(*code),
+            _ => None,
+        }
     }
 }
 

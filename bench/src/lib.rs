@@ -1,82 +1,131 @@
 //! `shardlog bench`: a load generator that speaks only the wire protocol, so it drives Kafka too.
 
 mod args;
-mod connection;
-mod cpu;
+mod client;
+mod commits;
+mod compaction;
+mod crew;
 mod error;
-mod inbox;
-mod load;
+mod host;
+mod interrupt;
+mod produce;
 mod report;
-mod round;
-mod topic;
+mod rig;
+mod settle;
+mod sweep;
+mod transactions;
 mod workload;
 
+use std::fs;
 use std::io::{self, Write};
-use std::time::Duration;
-
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use std::time::{Duration, Instant};
 
 pub use crate::args::Args;
+use crate::client::Admin;
 pub use crate::error::Error;
 use crate::error::Failure;
-use crate::report::{Figures, Report};
-use crate::round::Round;
-use crate::topic::Admin;
-use crate::workload::{WORKLOADS, Workload};
+use crate::host::Host;
+use crate::report::{Outcome, Report, Round, Run};
+use crate::rig::Rig;
+use crate::workload::{Definition, Kind, Overrides, Workload};
 
-/// How long a broker may keep the run waiting, for anything.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// How long a broker may keep the run waiting, for an answer or for a sign of progress.
+const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Runs the workloads, with progress on stderr, and prints the report to stdout.
-pub fn run(mut args: Args) -> Result<(), Error> {
-    if args.workloads.is_empty() {
-        let brokers = Admin::connect(&args.bootstrap_server)
-            .and_then(|mut admin| admin.count_brokers())
-            .map_err(Error::counting_brokers)?;
-        let fits = |workload: &&Workload| workload.replication_factor as usize <= brokers.max(1);
-        args.workloads.extend(WORKLOADS.iter().filter(fits));
+pub fn run(args: Args) -> Result<(), Error> {
+    if !args.combine.is_empty() {
+        return publish(&Report::combine(&args.combine)?, &args);
     }
-    args.broker_pids.sort_unstable();
-    args.broker_pids.dedup();
+    let workloads = choose_workloads(&args)?;
+    let host = Host::survey(&args).map_err(Error::during("measuring the host"))?;
+    interrupt::catch().map_err(Error::during("catching signals"))?;
 
-    let mut report = Report::default();
-    for &workload in &args.workloads {
-        let rounds = run_workload(&args, workload);
-        report.add(workload, rounds.map_err(|failure| Error::during(workload, failure))?);
+    let label = args.label.clone().unwrap_or_else(|| args.bootstrap_server.join(","));
+    let mut run = Run { label, ceilings: host.ceilings, workloads: Vec::new() };
+    let ending = workloads.iter().try_for_each(|workload| {
+        let outcome = run_workload(&Rig::new(&args, &host, workload), &args);
+        run.workloads.push(outcome.map_err(Error::in_workload(&workload.name))?);
+        Ok(())
+    });
+    // What came before a failure still stands.
+    if !run.workloads.is_empty() {
+        publish(&Report::of(run), &args)?;
     }
-    print(&report, args.json).map_err(Error::printing)
+    ending
 }
 
-fn run_workload(args: &Args, workload: &Workload) -> Result<Vec<Figures>, Failure> {
-    let progress = progress_bar(workload, args.warm_up + args.round * args.rounds.into());
-    let round = Round {
-        workload,
-        bootstrap_servers: &args.bootstrap_server,
-        broker_pids: &args.broker_pids,
-        progress: &progress,
-    };
-    if !args.warm_up.is_zero() {
-        progress.set_message("warming up");
-        round.run(args.warm_up)?;
+fn choose_workloads(args: &Args) -> Result<Vec<Workload>, Error> {
+    let mut workloads = args.chosen_workloads()?;
+    if args.sweep_p99_ms.is_some() {
+        for workload in &workloads {
+            sweep::check(&workload.parameters).map_err(Error::in_workload(&workload.name))?;
+        }
     }
+    let brokers = Admin::connect(&args.bootstrap_server)
+        .and_then(|mut admin| admin.count_brokers())
+        .map_err(Error::during("reaching the cluster"))?;
+    if workloads.is_empty() {
+        let table = Definition::table().into_iter();
+        workloads.extend(table.flat_map(|definition| definition.resolve(&Overrides::default())));
+        workloads.retain(|Workload { parameters, .. }| {
+            parameters.kind == Kind::Produce && parameters.replication_factor <= brokers
+        });
+    }
+    Ok(workloads)
+}
+
+fn run_workload(rig: &Rig, args: &Args) -> Result<Outcome, Failure> {
+    let parameters = &rig.workload.parameters;
+    let mut sweep = None;
+    let rounds = match parameters.kind {
+        Kind::Produce => {
+            warm_up(rig, args, |length| produce::round(rig, parameters, length))?;
+            let mut parameters = parameters.clone();
+            if let Some(p99_ms_max) = args.sweep_p99_ms {
+                parameters.rate = sweep.insert(sweep::run(rig, p99_ms_max, args.round)?).rate;
+            }
+            measure(rig, args, |length| produce::round(rig, &parameters, length))?
+        }
+        Kind::Compaction => repeat(rig, args, |length| compaction::round(rig, length))?,
+        Kind::Commits => repeat(rig, args, |length| commits::round(rig, length))?,
+        Kind::Transactions => repeat(rig, args, |length| transactions::round(rig, length))?,
+        // Nothing is written to the topic, and its thousands of partitions take long to make.
+        Kind::Settle => rig.with_topic(|topic| repeat(rig, args, |_| settle::round(rig, topic)))?,
+    };
+    Ok(Outcome::new(rig.workload.clone(), rounds, sweep))
+}
+
+/// Runs a round of about the given length.
+trait RunRound: Fn(Duration) -> Result<Round, Failure> {}
+impl<F: Fn(Duration) -> Result<Round, Failure>> RunRound for F {}
+
+fn repeat(rig: &Rig, args: &Args, round: impl RunRound) -> Result<Vec<Round>, Failure> {
+    warm_up(rig, args, &round)?;
+    measure(rig, args, &round)
+}
+
+fn warm_up(rig: &Rig, args: &Args, round: impl RunRound) -> Result<(), Failure> {
+    let start = Instant::now();
+    while let Some(left) = args.warm_up.checked_sub(start.elapsed()).filter(|d| !d.is_zero()) {
+        rig.begin("warming up".into());
+        round(left)?;
+    }
+    Ok(())
+}
+
+fn measure(rig: &Rig, args: &Args, round: impl RunRound) -> Result<Vec<Round>, Failure> {
     (1..=args.rounds)
         .map(|number| {
-            progress.set_message(format!("round {number} of {}", args.rounds));
-            Ok(Figures::new(workload, &round.run(args.round)?))
+            rig.begin(format!("round {number} of {}", args.rounds));
+            round(args.round)
         })
         .collect()
 }
 
-/// Counts milliseconds of load. It is drawn only on a terminal.
-fn progress_bar(workload: &Workload, total: Duration) -> ProgressBar {
-    let style = ProgressStyle::with_template("{prefix} {wide_bar} {percent:>3}% {msg:16}");
-    ProgressBar::new(total.as_millis() as u64)
-        .with_style(style.expect("the template is valid"))
-        .with_prefix(workload.name)
-        .with_finish(ProgressFinish::AndClear)
-}
-
-fn print(report: &Report, json: bool) -> io::Result<()> {
-    let text = if json { serde_json::to_string_pretty(report)? } else { report.to_string() };
-    writeln!(io::stdout(), "{text}")
+fn publish(report: &Report, args: &Args) -> Result<(), Error> {
+    let text = if args.json { report.to_json() } else { report.to_tables() };
+    writeln!(io::stdout(), "{text}").map_err(Error::during("printing the report"))?;
+    let Some(path) = &args.html else { return Ok(()) };
+    fs::write(path, report.to_html()).map_err(Error::during(format!("writing {path:?}")))
 }

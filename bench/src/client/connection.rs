@@ -7,17 +7,17 @@ use bytes::Bytes;
 use protocol::messages::api_versions::{ApiVersion, ApiVersionsRequest};
 use protocol::{ApiKey, Output, Request};
 
+use super::inbox::Inbox;
 use crate::PATIENCE;
 use crate::error::{Failure, check};
-use crate::inbox::Inbox;
 
-const CLIENT_ID: &str = "shardlog-bench";
+pub(super) const CLIENT_ID: &str = "shardlog-bench";
 
 pub(crate) struct Connection {
-    pub(crate) address: String,
+    pub(super) address: String,
     pub(crate) versions: Versions,
-    pub(crate) stream: TcpStream,
-    pub(crate) inbox: Inbox,
+    pub(super) stream: TcpStream,
+    pub(super) inbox: Inbox,
 }
 
 impl Connection {
@@ -39,8 +39,29 @@ impl Connection {
         self.call_at(self.versions.newest::<R>()?, request)
     }
 
+    /// At the newest version up to `version_max`.
+    pub(crate) fn call_up_to<R: Request>(
+        &mut self,
+        version_max: i16,
+        request: &R,
+    ) -> Result<R::Response, Failure> {
+        self.call_at(self.versions.newest::<R>()?.min(version_max), request)
+    }
+
     fn call_at<R: Request>(&mut self, version: i16, request: &R) -> Result<R::Response, Failure> {
-        let frame = self.exchange(&encode(version, 0, request)).map_err(|cause| {
+        self.send(version, request)?;
+        self.receive::<R>(version)
+    }
+
+    /// The answer must be received before the next request is sent.
+    pub(crate) fn send<R: Request>(&mut self, version: i16, request: &R) -> Result<(), Failure> {
+        let mut output = Output::default();
+        protocol::encode_request(&mut output, version, 0, CLIENT_ID, request);
+        self.stream.write_all(&output.bytes).map_err(Failure::network(&self.address))
+    }
+
+    pub(crate) fn receive<R: Request>(&mut self, version: i16) -> Result<R::Response, Failure> {
+        let frame = self.read_frame().map_err(|cause| {
             let timed_out = cause.kind() == io::ErrorKind::WouldBlock;
             let silence = || io::Error::other(format!("no answer to {} in {PATIENCE:?}", R::KEY));
             Failure::network(&self.address)(if timed_out { silence() } else { cause })
@@ -48,10 +69,12 @@ impl Connection {
         decode::<R>(version, 0, &frame)
     }
 
-    fn exchange(&mut self, request: &[u8]) -> io::Result<Bytes> {
-        self.stream.write_all(request)?;
+    fn read_frame(&mut self) -> io::Result<Bytes> {
         loop {
-            self.inbox.read(&self.stream)?;
+            match self.inbox.read(&self.stream) {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                outcome => outcome?,
+            };
             if let Some(frame) = self.inbox.take_frame() {
                 return match self.inbox.take_frame() {
                     None => Ok(frame),
@@ -89,13 +112,7 @@ impl Versions {
     }
 }
 
-pub(crate) fn encode<R: Request>(version: i16, correlation_id: i32, request: &R) -> Bytes {
-    let mut output = Output::default();
-    protocol::encode_request(&mut output, version, correlation_id, CLIENT_ID, request);
-    output.bytes.freeze()
-}
-
-pub(crate) fn decode<R: Request>(
+pub(super) fn decode<R: Request>(
     version: i16,
     correlation_id: i32,
     frame: &Bytes,

@@ -9,7 +9,7 @@ const FIRST_CAPACITY_BYTES: usize = 16 * 1024;
 /// Well above the largest answer that is asked for.
 const MAX_FRAME_BYTES: usize = 128 << 20;
 
-pub(crate) struct Inbox {
+pub(super) struct Inbox {
     buffer: Vec<u8>,
     filled: usize,
     /// Whole frames, each still behind its size.
@@ -17,12 +17,12 @@ pub(crate) struct Inbox {
 }
 
 impl Inbox {
-    pub(crate) fn new() -> Self {
+    pub(super) fn new() -> Self {
         Self { buffer: vec![0; FIRST_CAPACITY_BYTES], filled: 0, frames: Bytes::new() }
     }
 
     /// Reads once, and returns whether that took all there was. Take the frames before the next read.
-    pub(crate) fn read(&mut self, mut socket: impl Read) -> io::Result<bool> {
+    pub(super) fn read(&mut self, mut socket: impl Read) -> io::Result<bool> {
         assert!(self.frames.is_empty(), "a frame was left untaken");
         if self.filled == self.buffer.len() {
             self.buffer.resize(self.filled * 2, 0);
@@ -43,7 +43,7 @@ impl Inbox {
     }
 
     /// The next frame, without its size.
-    pub(crate) fn take_frame(&mut self) -> Option<Bytes> {
+    pub(super) fn take_frame(&mut self) -> Option<Bytes> {
         let frame_bytes = self.frames.try_get_u32().ok()?;
         Some(self.frames.split_to(frame_bytes as usize))
     }

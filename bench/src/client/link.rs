@@ -1,0 +1,177 @@
+//! Connections under load, which never block, and the wait for any of them.
+
+use std::io::{self, Write};
+use std::marker::PhantomData;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::time::{Duration, Instant};
+
+use bytes::Buf;
+use mio::event::Event;
+use mio::net::TcpStream;
+use mio::unix::SourceFd;
+use mio::{Events, Interest, Poll, Token};
+use protocol::{Output, Request};
+use rustix::time::{self, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags};
+
+use super::connection::{CLIENT_ID, Connection, decode};
+use super::inbox::Inbox;
+use crate::PATIENCE;
+use crate::error::Failure;
+
+const ALARM: Token = Token(usize::MAX);
+/// So that a thread notices the end of a round.
+const WAIT_MAX: Duration = Duration::from_millis(20);
+
+/// A connection that carries requests of one kind.
+pub(crate) struct Link<R> {
+    address: String,
+    version: i16,
+    stream: TcpStream,
+    inbox: Inbox,
+    /// Bounded by the requests in flight.
+    unsent: Output,
+    /// These two are the next correlation ids.
+    queued: i32,
+    answered: i32,
+    /// When the broker last answered, or was given something to answer.
+    last_active: Instant,
+    request: PhantomData<R>,
+}
+
+impl<R: Request> Link<R> {
+    pub(crate) fn queue(&mut self, request: &R) {
+        protocol::encode_request(&mut self.unsent, self.version, self.queued, CLIENT_ID, request);
+        if self.in_flight() == 0 {
+            self.last_active = Instant::now();
+        }
+        self.queued = self.queued.wrapping_add(1);
+    }
+
+    /// Says that the request just queued will get no answer.
+    pub(crate) fn expect_no_answer(&mut self) {
+        self.answered = self.queued;
+    }
+
+    pub(crate) fn in_flight(&self) -> usize {
+        self.queued.wrapping_sub(self.answered) as usize
+    }
+
+    pub(crate) fn is_flushed(&self) -> bool {
+        self.unsent.bytes.is_empty()
+    }
+
+    pub(crate) fn is_idle(&self) -> bool {
+        self.in_flight() == 0 && self.is_flushed()
+    }
+
+    pub(crate) fn check_alive(&self, now: Instant) -> Result<(), Failure> {
+        if !self.is_idle() && now > self.last_active + PATIENCE {
+            let silence = io::Error::other(format!("no answer to {} in {PATIENCE:?}", R::KEY));
+            return Err(Failure::network(&self.address)(silence));
+        }
+        Ok(())
+    }
+
+    /// Writes as much as the socket takes. The requests share a write.
+    pub(crate) fn flush(&mut self) -> Result<(), Failure> {
+        while !self.is_flushed() {
+            match self.stream.write(&self.unsent.bytes) {
+                Ok(written) => self.unsent.bytes.advance(written),
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
+                Err(error) => return Err(Failure::network(&self.address)(error)),
+            }
+        }
+        Ok(())
+    }
+
+    /// Goes on writing, and hands over the answers that have arrived, each with the time.
+    pub(crate) fn on_ready(
+        &mut self,
+        event: &Event,
+        mut on_answer: impl FnMut(R::Response, Instant) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        self.flush()?;
+        loop {
+            let drained = match self.inbox.read(&self.stream) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(()),
+                outcome => outcome.map_err(Failure::network(&self.address))?,
+            };
+            self.last_active = Instant::now();
+            while let Some(frame) = self.inbox.take_frame() {
+                if self.in_flight() == 0 {
+                    return Err(Failure::Mismatched(R::KEY));
+                }
+                let response = decode::<R>(self.version, self.answered, &frame)?;
+                self.answered = self.answered.wrapping_add(1);
+                on_answer(response, self.last_active)?;
+            }
+            // More data would raise another event, but a close that came with this one would not.
+            if drained && !event.is_read_closed() {
+                return Ok(());
+            }
+        }
+    }
+}
+
+/// Waits for links, which it numbers from 0 in the order of their making.
+pub(crate) struct Poller {
+    poll: Poll,
+    events: Events,
+    links: usize,
+    /// The poll's own timeout has only milliseconds.
+    alarm: OwnedFd,
+    alarm_set_for: Option<Instant>,
+}
+
+impl Poller {
+    pub(crate) fn new() -> io::Result<Self> {
+        let poll = Poll::new()?;
+        let flags = TimerfdFlags::NONBLOCK | TimerfdFlags::CLOEXEC;
+        let alarm = time::timerfd_create(TimerfdClockId::Monotonic, flags)?;
+        poll.registry().register(&mut SourceFd(&alarm.as_raw_fd()), ALARM, Interest::READABLE)?;
+        Ok(Self { poll, events: Events::with_capacity(1024), links: 0, alarm, alarm_set_for: None })
+    }
+
+    pub(crate) fn link<R: Request>(&mut self, connection: Connection) -> Result<Link<R>, Failure> {
+        let Connection { address, versions, stream, inbox } = connection;
+        stream.set_nonblocking(true)?;
+        let mut stream = TcpStream::from_std(stream);
+        let interests = Interest::READABLE | Interest::WRITABLE;
+        self.poll.registry().register(&mut stream, Token(self.links), interests)?;
+        self.links += 1;
+        Ok(Link {
+            address,
+            version: versions.newest::<R>()?,
+            stream,
+            inbox,
+            unsent: Output::default(),
+            queued: 0,
+            answered: 0,
+            last_active: Instant::now(),
+            request: PhantomData,
+        })
+    }
+
+    /// Returns the links that are ready, by number: at `deadline` at the latest, perhaps with none.
+    pub(crate) fn wait(
+        &mut self,
+        deadline: Option<Instant>,
+    ) -> io::Result<impl Iterator<Item = (usize, &Event)>> {
+        let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        let timeout = if left == Some(Duration::ZERO) { Duration::ZERO } else { WAIT_MAX };
+        if let Some(left) = left.filter(|left| !left.is_zero())
+            && self.alarm_set_for != deadline
+        {
+            let it_value = left.try_into().map_err(io::Error::other)?;
+            let times = Itimerspec { it_interval: Default::default(), it_value };
+            time::timerfd_settime(&self.alarm, TimerfdTimerFlags::empty(), &times)?;
+            self.alarm_set_for = deadline;
+        }
+        match self.poll.poll(&mut self.events, Some(timeout)) {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => self.events.clear(),
+            outcome => outcome?,
+        }
+        let links = self.events.iter().filter(|event| event.token() != ALARM);
+        Ok(links.map(|event| (event.token().0, event)))
+    }
+}
