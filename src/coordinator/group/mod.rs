@@ -16,6 +16,8 @@ mod state;
 mod step;
 mod sweep;
 mod table;
+#[cfg(test)]
+mod tests;
 mod weighed;
 
 use std::time::Instant;

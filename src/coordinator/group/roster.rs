@@ -10,7 +10,7 @@ use super::weighed::{Weigh, Weighed};
 const ATTENDANCE_BYTES: usize = 1024;
 
 /// It dereferences to the members, for reading.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Debug)]
 pub(super) struct Roster<M> {
     members: Weighed<Str, M>,
     instances: Weighed<Str, Str>,

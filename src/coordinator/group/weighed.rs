@@ -13,7 +13,7 @@ const NODE_ENTRIES: usize = 11;
 const COUNTER_BYTES: usize = 24;
 
 /// It dereferences to the map, for reading.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Debug)]
 pub(super) struct Weighed<K, V> {
     map: BTreeMap<K, V>,
     heap_bytes: usize,

@@ -54,7 +54,7 @@ pub(super) struct ConsumerGroup {
 }
 
 /// What spares a heartbeat a look at the other members.
-#[derive(Debug, Default, PartialEq)]
+#[derive(Debug, Default)]
 struct Counts {
     /// Subscribed to by name or by regex.
     topics: Tally<Str>,
@@ -217,6 +217,16 @@ impl ConsumerGroup {
 
     fn cancel_timeouts(&mut self, id: &Str, timeouts: &[Timeout]) {
         timeouts.iter().for_each(|timeout| self.timeouts.cancel(&(id.clone(), *timeout)));
+    }
+}
+
+#[cfg(test)]
+impl ConsumerGroup {
+    /// All that its records decide.
+    pub fn durable(&self) -> String {
+        let epochs = (self.epoch, self.topics_hash, self.target_epoch, self.target_wall_ms);
+        let Self { members, targets, holdings, matches, counts, .. } = self;
+        format!("{epochs:?} {members:?} {targets:?} {holdings:?} {matches:?} {counts:?}")
     }
 }
 

@@ -21,17 +21,17 @@ use super::weighed::{Weigh, Weighed};
 pub(super) type Key = (Str, PartitionIndex);
 
 /// It dereferences to the slots, for reading.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Debug, Default)]
 pub(super) struct Offsets(Weighed<Key, Slot>);
 
 /// Never empty.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Debug, Default)]
 pub(super) struct Slot {
     pub committed: Option<Commit>,
     pub pending: Vec<(ProducerId, Commit)>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Debug)]
 pub(super) struct Commit {
     pub value: OffsetCommitValue,
     /// Where its record is in the coordinator's log. The later of two commits wins.
