@@ -12,6 +12,7 @@ mod rewrite;
 mod swap;
 mod transactions;
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use draft::Draft;
@@ -183,8 +184,8 @@ impl<H: Host, O: Owner> Cleaning<'_, H, O> {
     /// Returns the offset of the first record for which there is no room.
     async fn map_segment(&mut self, segment: &Segment<H>) -> Result<Option<Offset>, Stop> {
         let from = self.mapped_offset;
-        let mut cursor = segment.seek(&self.log.storage, from).await?;
-        while let Some(batch) = self.next_batch(&mut cursor).await? {
+        let mut batches = Batches::new(segment, segment.seek(&self.log.storage, from).await?);
+        while let Some(batch) = self.next_batch(&mut batches).await? {
             let header = &batch.header;
             if header.is_control() || self.aborts.of(self.log, header).await?.is_some() {
                 continue;
@@ -231,12 +232,10 @@ impl<H: Host, O: Owner> Cleaning<'_, H, O> {
         result.map(|()| draft.segment.size_bytes())
     }
 
-    async fn next_batch(&mut self, cursor: &mut Cursor<'_, H>) -> Result<Option<Batch>, Stop> {
+    async fn next_batch(&mut self, batches: &mut Batches<'_, H>) -> Result<Option<Batch>, Stop> {
         self.breathe().await?;
-        let Some(header) = cursor.header_in_scan().await? else { return Ok(None) };
-        let batch = cursor.batch(&header).await?;
-        cursor.skip(&header);
-        self.pace.charge(header.size_bytes(), self.log.host());
+        let Some(batch) = batches.next().await? else { return Ok(None) };
+        self.pace.charge(batch.header.size_bytes(), self.log.host());
         Ok(Some(batch))
     }
 
@@ -259,9 +258,30 @@ impl<H: Host, O: Owner> Cleaning<'_, H, O> {
     }
 }
 
-fn misplaced<H: Host>(segment: &Segment<H>, header: &BatchHeader) -> DiskError {
-    let problem = format!("a batch at offset {} is out of order", header.base_offset);
-    DiskError::damaged(segment.data.path(), problem)
+/// The batches of one segment, each checked: the fate of other records rests on it.
+struct Batches<'a, H: Host> {
+    segment: &'a Segment<H>,
+    cursor: Cursor<'a, H>,
+    /// Where the next batch must lie. Its CRC does not cover its offset.
+    offsets: Range<Offset>,
+}
+
+impl<'a, H: Host> Batches<'a, H> {
+    fn new(segment: &'a Segment<H>, cursor: Cursor<'a, H>) -> Self {
+        Self { segment, cursor, offsets: segment.base_offset()..segment.next_offset() }
+    }
+
+    async fn next(&mut self) -> Result<Option<Batch>, DiskError> {
+        let Some(header) = self.cursor.header_in_scan().await? else { return Ok(None) };
+        let batch = self.cursor.batch(&header).await?;
+        if ![header.base_offset, header.last_offset()].iter().all(|it| self.offsets.contains(it)) {
+            let problem = format!("the batch at byte {} is out of order", self.cursor.position);
+            return Err(DiskError::damaged(self.segment.data.path(), problem));
+        }
+        self.offsets.start = header.next_offset();
+        self.cursor.skip(&header);
+        Ok(Some(batch))
+    }
 }
 
 fn unreadable<H: Host>(segment: &Segment<H>, header: &BatchHeader, why: Rejection) -> DiskError {

@@ -14,7 +14,7 @@ use protocol::records::{Batch, BatchHeader, KeyWalk, Selection, Sieve};
 use protocol::{LeaderEpoch, Offset, ProducerId};
 
 use super::draft::Draft;
-use super::{Cleaning, Owner, Stop, unreadable};
+use super::{Batches, Cleaning, Owner, Stop, unreadable};
 use crate::host::Host;
 use crate::log::Aborted;
 use crate::log::cursor::Cursor;
@@ -44,16 +44,10 @@ impl<H: Host, O: Owner> Cleaning<'_, H, O> {
     ) -> Result<(), Stop> {
         let run_end = run.last().map(|last| last.next_offset());
         let all = 0..segment.size_bytes();
-        let mut cursor = Cursor::open(&self.log.storage, &segment.data, all).await?;
-        let mut end_offset = segment.base_offset();
-        while let Some(batch) = self.next_batch(&mut cursor).await? {
+        let cursor = Cursor::open(&self.log.storage, &segment.data, all).await?;
+        let mut batches = Batches::new(segment, cursor);
+        while let Some(batch) = self.next_batch(&mut batches).await? {
             let header = &batch.header;
-            // The CRC does not cover the offset, on which the fate of other records now rests.
-            if header.base_offset < end_offset || header.next_offset() > segment.next_offset() {
-                return Err(super::misplaced(segment, header).into());
-            }
-            end_offset = header.next_offset();
-
             let mut aborted = self.aborts.of(self.log, header).await?;
             let fate = if header.is_control() {
                 let has_data = self.passed.in_transaction.remove(&header.producer_id);
@@ -68,7 +62,8 @@ impl<H: Host, O: Owner> Cleaning<'_, H, O> {
                     None => self.fate_of_records(segment, &batch).await?,
                 }
             };
-            let is_landmark = self.begins_epoch(header, segment) || Some(end_offset) == run_end;
+            let is_landmark =
+                self.begins_epoch(header, segment) || Some(header.next_offset()) == run_end;
             let size_bytes = draft.segment.size_bytes();
             match fate {
                 Fate::Kept => draft.add(&batch, aborted).await?,
