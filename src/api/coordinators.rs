@@ -8,6 +8,7 @@ use protocol::{BrokerId, ErrorCode, Str};
 
 use super::cluster::{address, is_unfenced};
 use super::{Context, metadata};
+use crate::config::InternalTopic;
 use crate::coordinator::{Call, Kind};
 use crate::host::Host;
 
@@ -74,7 +75,8 @@ async fn with_topic<H: Host>(context: &Context<'_, H>, kind: Kind) -> Result<Kin
     match created.and_then(|mut response| response.topics.pop()) {
         Some(result) if !is_settled(result.error_code) => {
             let cause = result.error_message.unwrap_or_default();
-            let message = format!("{} cannot be created: {cause}", kind.topic());
+            let (topic, setting) = (kind.topic(), settings_of(context, kind).factor_setting);
+            let message = format!("{topic} cannot be created: {cause} See {setting}.");
             if !context.api.has_logged_creation[kind as usize].replace(true) {
                 tracing::warn!("{message}");
             }
@@ -85,11 +87,7 @@ async fn with_topic<H: Host>(context: &Context<'_, H>, kind: Kind) -> Result<Kin
 }
 
 pub(super) fn internal_topic<H: Host>(context: &Context<'_, H>, kind: Kind) -> CreatableTopic {
-    let settings = &context.shard.settings;
-    let topic = match kind {
-        Kind::Group => &settings.offsets_topic,
-        Kind::Transaction => &settings.transactions_topic,
-    };
+    let (settings, topic) = (&context.shard.settings, settings_of(context, kind));
     let is_lone = settings.is_controller
         && settings.voters.len() <= 1
         && context.shard.view().image.brokers().count() == 1;
@@ -101,6 +99,13 @@ pub(super) fn internal_topic<H: Host>(context: &Context<'_, H>, kind: Kind) -> C
         replication_factor,
         assignments: Vec::new(),
         configs: configs.into_iter().map(config).collect(),
+    }
+}
+
+fn settings_of<'a, H: Host>(context: &Context<'a, H>, kind: Kind) -> &'a InternalTopic {
+    match kind {
+        Kind::Group => &context.shard.settings.offsets_topic,
+        Kind::Transaction => &context.shard.settings.transactions_topic,
     }
 }
 

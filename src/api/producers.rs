@@ -1,5 +1,7 @@
 //! WriteTxnMarkers and DescribeProducers: what a partition knows of transactions.
 
+use std::collections::BTreeSet;
+
 use futures_util::future::join_all;
 use protocol::ErrorCode;
 use protocol::messages::describe_producers::{
@@ -15,6 +17,9 @@ use protocol::messages::write_txn_markers::{
 use super::Context;
 use crate::host::Host;
 use crate::metadata::check_topic_name;
+
+/// A marker's batch takes a hundred times the bytes that name its partition in a request.
+const BATCHES_IN_FLIGHT: usize = 4096;
 
 pub(super) async fn write_txn_markers<H: Host>(
     context: &Context<'_, H>,
@@ -33,7 +38,18 @@ pub(super) async fn write_txn_markers<H: Host>(
         let topics = marker.topics.into_iter().map(topic).collect();
         WritableTxnMarkerResult { producer_id: marker.producer_id, topics }
     };
-    WriteTxnMarkersResponse { markers: join_all(request.markers.into_iter().map(write)).await }
+    let (mut asked, mut markers) = (request.markers.into_iter().peekable(), Vec::new());
+    while asked.peek().is_some() {
+        let mut count = 0;
+        let mut fits = |marker: &WritableTxnMarker| {
+            let own = marker.topics.iter().map(|it| it.partition_indexes.len()).sum::<usize>();
+            count += own.max(1);
+            count - own.max(1) < BATCHES_IN_FLIGHT
+        };
+        let some = std::iter::from_fn(|| asked.next_if(&mut fits));
+        markers.extend(join_all(some.map(write)).await);
+    }
+    WriteTxnMarkersResponse { markers }
 }
 
 pub(super) async fn describe_producers<H: Host>(
@@ -42,7 +58,7 @@ pub(super) async fn describe_producers<H: Host>(
 ) -> DescribeProducersResponse {
     let view = context.shard.view();
     // Each answer may be long, so a partition is described only the first time that it is named.
-    let mut seen = std::collections::BTreeSet::new();
+    let mut seen = BTreeSet::new();
     let mut targets = Vec::new();
     for TopicRequest { name, partition_indexes } in &request.topics {
         targets.extend(partition_indexes.iter().map(|&index| match check_topic_name(name) {

@@ -6,6 +6,8 @@ use super::sources::Given;
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct InternalTopic {
     pub partition_count: i32,
+    /// The name of the setting that gives the replication factor.
+    pub factor_setting: &'static str,
     replication_factor: i16,
     configs: Overrides,
     /// Whether the factor and the minimum ISR were left at Kafka's defaults.
@@ -57,6 +59,7 @@ impl InternalTopic {
         let configs = configs.iter().chain(&[("cleanup.policy", "compact")]);
         Self {
             partition_count: given.get(count).integer(),
+            factor_setting: factor,
             replication_factor: given.get(factor).integer(),
             configs: configs.map(|&(name, value)| (name.into(), value.into())).collect(),
             is_factor_default: !given.has(factor),

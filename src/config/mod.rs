@@ -23,6 +23,7 @@ mod value;
 pub(crate) use describe::{Entry, ResourceType};
 pub(crate) use dynamic::{Scope, check_topic_overrides};
 pub(crate) use groups::GroupConfig;
+pub(crate) use internal_topics::InternalTopic;
 pub(crate) use layers::{Layers, Overrides, TopicConfig};
 pub(crate) use listeners::Listener;
 pub(crate) use quorum::Voter;

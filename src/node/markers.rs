@@ -1,6 +1,6 @@
 //! Writing the markers that end a transaction, on this broker and on others.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -28,8 +28,11 @@ impl<H: Host> Shard<H> {
         let outcome = Outcome::of(asked.transaction_result);
         let marker = Marker { outcome, coordinator_epoch: asked.coordinator_epoch };
         let batch = marker.to_batch(asked.producer_id, asked.producer_epoch, self.host.wall_ms());
-        let view = self.view();
+        let (view, mut seen) = (self.view(), BTreeSet::new());
         let batches = partitions(asked).map(|(name, index)| {
+            if !seen.insert((name, index)) {
+                return Err(Produced::refused(ErrorCode::INVALID_REQUEST));
+            }
             Ok((view.target(name, index).map_err(Produced::refused)?, batch.clone()))
         });
         let writing = Writing {
@@ -55,14 +58,21 @@ impl<H: Host> Shard<H> {
                 let receipt = self.deliver_marker(leader, parcel).await;
                 // A partition that has seen a later epoch has seen this transaction end.
                 let is_over = [ErrorCode::NONE, ErrorCode::INVALID_PRODUCER_EPOCH];
-                partitions
-                    .into_iter()
-                    .filter(move |it| receipt.get(it).is_none_or(|error| !is_over.contains(error)))
+                let results = partitions.into_iter().map(move |it| (receipt.get(&it).copied(), it));
+                results.filter(move |(error, _)| error.is_none_or(|it| !is_over.contains(&it)))
             };
             let left = join_all(self.by_leader(missing).into_iter().map(send)).await;
-            missing = left.into_iter().flatten().collect();
-            if missing.is_empty() {
+            let errors: Vec<_>;
+            (errors, missing) = left.into_iter().flatten().unzip();
+            let Some(((topic, index), error)) = missing.first().zip(errors.first()) else {
                 return true;
+            };
+            if back_off < *BACK_OFF.end() && back_off * 2 >= *BACK_OFF.end() {
+                let (id, why) =
+                    (&markers.transactional_id, error.unwrap_or(ErrorCode::NETWORK_EXCEPTION));
+                tracing::warn!(
+                    "cannot end the transaction of {id:?} in {topic}-{index} yet: {why}"
+                );
             }
             self.host.sleep(back_off).await;
             back_off = (back_off * 2).min(*BACK_OFF.end());

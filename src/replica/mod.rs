@@ -40,6 +40,8 @@ pub(crate) struct Replica {
     high_watermark: Offset,
     /// As a follower last heard it.
     leaders_settled_offset: Offset,
+    /// Until the log has been in sync once: the leader epoch in which it has been copied, or NONE.
+    copied_in: Option<LeaderEpoch>,
     producers: Producers,
     /// The truncation that is under way ends what is known of the producers.
     has_skipped: bool,
@@ -85,6 +87,7 @@ impl Replica {
             end_offset: Offset::ZERO,
             high_watermark: Offset::ZERO,
             leaders_settled_offset: Offset::NONE,
+            copied_in: Some(LeaderEpoch::NONE),
             producers: Producers::default(),
             has_skipped: false,
             changing_since: None,
@@ -152,6 +155,9 @@ impl Replica {
             return false;
         }
         let old = std::mem::replace(&mut self.state, state);
+        if self.state.isr.iter().chain(&self.state.eligible).any(|&id| id == self.id) {
+            self.copied_in = None;
+        }
         if self.state.leader_epoch != old.leader_epoch {
             (self.role, self.leaders_settled_offset) = (Role::Between, Offset::NONE);
             self.changing_since = Some(now);
@@ -239,6 +245,18 @@ impl Replica {
         self.replay(header, marker)
     }
 
+    pub(crate) fn has_been_in_sync(&self) -> bool {
+        self.copied_in.is_none()
+    }
+
+    /// Notes that the present leader's records are about to be copied. Returns whether a first copy
+    /// was begun under another. Replicas are cleaned apart: that one may have given a record whose
+    /// tombstone or marker this one has dropped, when the log that was lost here still had it.
+    pub(crate) fn changes_source(&mut self) -> bool {
+        let epoch = self.state.leader_epoch;
+        self.copied_in.as_mut().is_some_and(|before| std::mem::replace(before, epoch) != epoch)
+    }
+
     /// Whether a follower may take in this batch: it comes after the log's end, perhaps across a
     /// compacted gap, and its epoch is known. `last_epoch` is that of the batch before it.
     pub(crate) fn is_continued_by(&self, header: &BatchHeader, last_epoch: LeaderEpoch) -> bool {
@@ -308,7 +326,7 @@ impl Replica {
     /// What a checkpoint at `next_offset` must hold.
     pub(crate) fn derived(&self) -> Bytes {
         let mut bytes = vec![DERIVED_VERSION];
-        bytes.put_i64(self.high_watermark.0);
+        bytes.put(protocol::encode(&(self.high_watermark, self.copied_in), DERIVED_VERSION.into()));
         bytes.put(protocol::encode(&self.producers, DERIVED_VERSION.into()));
         bytes.into()
     }
@@ -334,7 +352,7 @@ impl Replay for Replica {
                 variant: version.into(),
             });
         }
-        (self.high_watermark, self.producers) =
+        ((self.high_watermark, self.copied_in), self.producers) =
             protocol::decode(derived.slice_ref(rest), version.into())?;
         Ok(())
     }

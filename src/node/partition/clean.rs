@@ -109,6 +109,9 @@ impl<H: Host> Owner for Partition<H> {
     }
 
     fn wants_cleaning(&self) -> bool {
-        self.config.borrow().rules.compacted && self.work.borrow().is_open()
+        // Each swap would make a coordinator's load start again.
+        self.config.borrow().rules.compacted
+            && self.work.borrow().is_open()
+            && !self.coordination.borrow().is_loading()
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::rc::Rc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use event_listener::Event as Signal;
 use futures_lite::future::{or, pending};
@@ -15,13 +15,18 @@ use crate::host::{Host, Slice};
 use crate::log::{Appended, Origin};
 use crate::node::shard::Shard;
 use crate::replica::Gate;
+use crate::stored::DiskError;
 
 /// How much of the log is read at a time while loading.
 const LOAD_BYTES: usize = 256 * 1024;
 
+/// After a load has failed: on an I/O error, which may pass, and on damage.
+const RETRY_SOON: Duration = Duration::from_secs(1);
+const RETRY_LATER: Duration = Duration::from_secs(300);
+
 #[derive(Default)]
 pub(super) enum Coordination {
-    /// This broker does not lead the partition, or cannot read its log.
+    /// This broker does not lead the partition.
     #[default]
     Absent,
     Loading(LeaderEpoch),
@@ -50,6 +55,10 @@ impl Coordination {
         matches!(self, Self::Serving(serving) if serving.runtime.has_replies_waiting())
     }
 
+    pub(super) fn is_loading(&self) -> bool {
+        matches!(self, Self::Loading(_))
+    }
+
     fn epoch(&self) -> Option<LeaderEpoch> {
         match self {
             Self::Absent => None,
@@ -71,14 +80,12 @@ impl<H: Host> Partition<H> {
             if kind == Kind::Transaction {
                 shard.stock_producer_ids();
             }
-            match Box::pin(partition.load(&shard, kind, epoch)).await {
-                Ok(()) => partition.keep_time(epoch).await,
-                Err(problem) if partition.coordinates_in(epoch) => {
-                    tracing::error!("cannot coordinate from {:?}: {problem}", partition.log.path());
-                    partition.coordination.take();
-                }
-                Err(_) => {}
+            while let Err(problem) = Box::pin(partition.load(&shard, kind, epoch)).await {
+                tracing::error!("cannot coordinate from {:?}: {problem}", partition.log.path());
+                let may_pass = matches!(problem.downcast_ref(), Some(DiskError::Io { .. }));
+                partition.host.sleep(if may_pass { RETRY_SOON } else { RETRY_LATER }).await;
             }
+            partition.keep_time(epoch).await;
         });
     }
 
@@ -231,6 +238,7 @@ impl<H: Host> Partition<H> {
                 serving.signal.notify(1);
             }
         });
+        self.keep_ticking();
         if self.topic == Kind::Transaction.topic() {
             shard.stock_producer_ids();
             self.settle_coordinator();

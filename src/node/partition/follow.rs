@@ -70,6 +70,7 @@ impl<H: Host> Partition<H> {
                 }
                 self.truncate(end_offset);
             }
+            ErrorCode::NONE if self.must_copy_afresh() => self.truncate(self.log.start_offset()),
             ErrorCode::NONE => {
                 if let Some(base_offset) = self.batch_around_start(&answer) {
                     self.truncate(base_offset);
@@ -95,6 +96,12 @@ impl<H: Host> Partition<H> {
         }
         self.written().await;
         Ok(())
+    }
+
+    fn must_copy_afresh(&self) -> bool {
+        self.replica.borrow_mut().changes_source()
+            && self.config.borrow().rules.compacted
+            && self.log.start_offset() < self.log.end_offset()
     }
 
     /// The leader's log may start inside a batch. A log that was emptied to start there must begin

@@ -126,8 +126,15 @@ impl<H: Host> Partition<H> {
         state: metadata::Partition,
         config: Arc<TopicConfig>,
     ) -> bool {
+        let is_trusted =
+            || self.config.borrow().rules.compacted && self.replica.borrow().has_been_in_sync();
+        let (was_trusted, has_others) = (is_trusted(), state.replicas.len() > 1);
         self.config.replace(config);
         let role_ended = self.replica.borrow_mut().update(state, self.host.now());
+        // Unless a checkpoint says so, a restart would have the whole log copied again.
+        if has_others && is_trusted() && !was_trusted {
+            self.request_checkpoint();
+        }
         if role_ended {
             self.end_role();
         }
@@ -200,6 +207,10 @@ impl<H: Host> Partition<H> {
         self.settle_coordinator();
         self.count_producers();
         self.progress.notify_relaxed(usize::MAX);
+        self.keep_ticking();
+    }
+
+    fn keep_ticking(self: &Rc<Self>) {
         if self.waits_for_others() && !self.is_ticking.replace(true) {
             self.host.spawn(Rc::clone(self).tick());
         }

@@ -262,28 +262,34 @@ impl<H: Host> Partition<H> {
         let first_sequence =
             offer.transaction().and_then(|it| self.verifications.borrow().first_sequence(&it));
         let header = &mut offer.batch.batch.header;
-        self.check_room_for(header.producer_id)?;
-        let accepted = self.replica.borrow_mut().accept(header, first_sequence);
+        self.check_room_for(header.producer_id, 1)?;
+        let accepted = self.replica.borrow_mut().accept(header, first_sequence)?;
+        if first_sequence.is_some() {
+            self.verifications.borrow_mut().accepted(header.producer_id);
+        }
         self.count_producers();
-        accepted
+        Ok(accepted)
     }
 
     fn accept_marker(&self, appended: &mut Appended, bumps_epoch: bool) -> Result<(), ErrorCode> {
         let Appended { batch, aborted, .. } = appended;
         let marker = batch.marker().ok_or(ErrorCode::INVALID_RECORD)?;
         self.replica.borrow().producers().check_marker(&batch.header, marker, bumps_epoch)?;
+        // With room to spare, so that transactions can end while new producers are refused.
+        self.check_room_for(batch.header.producer_id, 2)?;
         *aborted = self.replica.borrow_mut().place(&mut batch.header, Some(marker));
         // One that raises the epoch fences its own transaction's writes without this.
         if !bumps_epoch {
             self.verifications.borrow_mut().marker_came(batch.header.producer_id);
         }
         self.show_marker(batch);
+        self.count_producers();
         Ok(())
     }
 
-    fn check_room_for(&self, id: ProducerId) -> Result<(), ErrorCode> {
+    fn check_room_for(&self, id: ProducerId, limits: usize) -> Result<(), ErrorCode> {
         let is_full = |shard: Rc<Shard<H>>| {
-            shard.producer_count.get() >= shard.settings.transactions.producers_max
+            shard.producer_count.get() >= limits * shard.settings.transactions.producers_max
         };
         let is_refused = id.0 >= 0
             && self.shard.upgrade().is_some_and(is_full)

@@ -56,6 +56,11 @@ impl Verifications {
         transaction.adds_partitions.then_some(0).or(turned_away.map(|(_, first)| *first).min())
     }
 
+    /// The partition knows the producer's sequence from now on.
+    pub(super) fn accepted(&mut self, id: ProducerId) {
+        self.turned_away.retain(|((other, _), _)| *other != id);
+    }
+
     fn turn_away(&mut self, transaction: &Transactional, sequence: i32) {
         if self.turned_away.len() >= TURNED_AWAY_MAX {
             self.turned_away.pop_front();

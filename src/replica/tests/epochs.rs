@@ -78,3 +78,21 @@ fn older_state_is_ignored_and_so_is_all_state_after_retiring() {
     assert!(!rig.replica.update(Partition { partition_epoch: 99, ..old }, rig.now));
     assert_eq!(rig.gate(), Gate::Closed);
 }
+
+#[test]
+fn only_a_log_that_has_never_been_in_sync_minds_a_change_of_source() {
+    let mut rig = Rig::led_by(2, &[2, 3]);
+    assert!(rig.replica.changes_source() && !rig.replica.changes_source());
+    let mut restarted = Replica::new(BrokerId(1));
+    restarted.restore(rig.replica.derived()).unwrap();
+    restarted.update(rig.replica.state().clone(), rig.now);
+    assert!(!restarted.changes_source());
+    rig.elect(3);
+    assert!(rig.replica.changes_source());
+
+    rig.change(|state| state.isr = ids(&[1, 3]));
+    rig.change(|state| state.isr = ids(&[2, 3]));
+    rig.elect(2);
+    restarted.restore(rig.replica.derived()).unwrap();
+    assert!(!rig.replica.changes_source() && restarted.has_been_in_sync());
+}

@@ -141,7 +141,8 @@ async fn try_to_read_all(
     if topic.fate == Fate::Retention {
         ledger.history.removable_below = end;
     }
-    ledger.conclude(start, end, client.shared.shape.is_calm);
+    let shows_acks_1 = client.shared.shape.is_calm && !ledger.is_compacted;
+    ledger.conclude(start, end, shows_acks_1);
     Some(())
 }
 

@@ -10,6 +10,9 @@ use super::ledger::Ledger;
 /// What a record's value opens with. A producer's rise in the order in which it sends them.
 pub(super) type RecordId = u64;
 
+/// The bits of an id from here up are its sender's own.
+pub(super) const SENDER_SHIFT: u32 = 24;
+
 pub(super) fn record_id(record: &Record) -> Option<RecordId> {
     record.value.as_ref()?.first_chunk().copied().map(RecordId::from_be_bytes)
 }
@@ -88,7 +91,7 @@ impl Ledger {
         let mut latest = BTreeMap::new();
         let overtaken = by_offset.iter().find(|&(_, &id)| {
             let producer = sent[&id].producer;
-            producer != ProducerId::NONE && latest.insert(producer, id) >= Some(id)
+            producer != ProducerId::NONE && latest.insert(id >> SENDER_SHIFT, id) >= Some(id)
         });
         if let Some((&offset, _)) = overtaken.filter(|_| !self.has_forgotten_producers) {
             self.require(

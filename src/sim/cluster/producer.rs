@@ -13,7 +13,7 @@ use protocol::records::{BatchBuilder, Compression};
 use protocol::{ErrorCode, ProducerEpoch, ProducerId, Records};
 
 use super::client::{Client, Connection};
-use super::history::RecordId;
+use super::history::{RecordId, SENDER_SHIFT};
 use super::pick;
 use super::shape::{Fate, TopicShape};
 use crate::host::Clock;
@@ -55,7 +55,7 @@ pub(super) async fn produce(client: &mut Client, topic: TopicShape, is_idempoten
         let request = InitProducerIdRequest { transactional_id: None, ..Default::default() };
         id = client.call_any(&request).await.map_or(id, |response| response.producer_id);
     }
-    let next_record = client.rng.u64(..) << 24;
+    let next_record = client.rng.u64(..) << SENDER_SHIFT;
     let mut producer = Producer { client, id, next_record, streams: BTreeMap::new() };
     while !producer.is_done() {
         producer.visit(topic).await;

@@ -18,7 +18,7 @@ use protocol::{ErrorCode, Offset, ProducerEpoch, ProducerId, Records, Request};
 
 use super::client::{Client, Route};
 use super::groups::{TOPIC, is_passing};
-use super::history::RecordId;
+use super::history::{RecordId, SENDER_SHIFT};
 use super::shape::{Fate, TopicShape};
 use super::transactions::{Transaction, check_offset};
 use super::{pick, producer, some_time};
@@ -49,7 +49,7 @@ struct Session<'a> {
 pub(super) async fn transact(client: &mut Client, group: &'static str) {
     // Those that share an id fence each other.
     let transactional_id = pick(&mut client.rng, &[group, group, GROUPS[0]]);
-    let mut next_record = client.rng.u64(..) << 24;
+    let mut next_record = client.rng.u64(..) << SENDER_SHIFT;
     while !client.is_ending() {
         let mut session = Session {
             is_v2: client.rng.bool(),
