@@ -6,11 +6,12 @@ use std::process::Command;
 use harness::{Cluster, Kafka, Metadata, Process, Run, Settings, Signal, eventually};
 use serde_json::Value;
 
+use crate::BINARY;
+
 const TOPIC: &str = "events";
 
 fn start_cluster(settings: Settings<'_>) -> Cluster {
-    let mut cluster =
-        Cluster::new(env!("CARGO_BIN_EXE_shardlog"), 3, Metadata::OnBrokers, settings);
+    let mut cluster = Cluster::new(BINARY, 3, Metadata::OnBrokers, settings);
     for id in 1..=3 {
         cluster.node_mut(id).set("broker.rack", &format!("rack-{id}"));
     }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use harness::{Kafka, Run};
 use protocol::records::Compression;
+use serde_json::Value;
 
 use crate::driver::Driver;
 use crate::record::sample;
@@ -56,7 +57,7 @@ fn reads_rolled_segments_and_their_indexes_after_a_clean_stop() {
 }
 
 /// The tool exits with success whatever it finds, and complains on standard error.
-fn dump_log(files: &[PathBuf], option: &str) -> String {
+pub fn dump_log(files: &[PathBuf], option: &str) -> String {
     let files: Vec<_> = files.iter().map(|file| file.to_str().unwrap()).collect();
     let dump = Kafka::tool("dump-log").args([option, "--files", &files.join(",")]).finish("");
     // It also says of every segment but the first, Kafka's own too, that it does not follow -1.
@@ -69,4 +70,22 @@ fn dump_log(files: &[PathBuf], option: &str) -> String {
     );
     assert!(!dump.stdout.contains("invalid bytes"), "a segment ends in part of a batch");
     dump.stdout
+}
+
+/// The key and the value of each record that a decoder has shown. A tombstone's value is null.
+pub fn decoded(dump: &str) -> Vec<(Value, Value)> {
+    let data = |text: &str| match text {
+        "<DELETE>" => Value::Null,
+        _ => match serde_json::from_str::<Value>(text) {
+            Ok(mut decoded) if decoded["data"].is_object() => decoded["data"].take(),
+            _ => panic!("the decoder could not read {text}"),
+        },
+    };
+    let records = dump.lines().filter(|it| it.starts_with("| ") && !it.contains("endTxnMarker"));
+    let records = records.map(|line| {
+        let parts = line.split_once(" key: ").and_then(|(_, rest)| rest.split_once(" payload: "));
+        let Some((key, value)) = parts else { panic!("the decoder could not read {line}") };
+        (data(key), data(value))
+    });
+    records.collect()
 }

@@ -17,6 +17,20 @@ pub struct Record {
 }
 
 impl Record {
+    pub fn text(topic: &str, partition: i32, offset: i64, key: &str, value: &str) -> Self {
+        let (key, value) = (Some(key.into()), Some(value.into()));
+        let timestamp_ms = now_ms();
+        Self {
+            topic: topic.into(),
+            partition,
+            offset,
+            timestamp_ms,
+            key,
+            value,
+            headers: Vec::new(),
+        }
+    }
+
     pub fn to_line(&self) -> String {
         let Self { topic, partition, offset, timestamp_ms, key, value, headers } = self;
         let line = format!(

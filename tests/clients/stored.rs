@@ -24,6 +24,11 @@ pub fn batches(broker: &Broker, topic: &str) -> Vec<BatchHeader> {
     headers
 }
 
+/// Whether every batch of a topic is in one of these codecs.
+pub fn is_all_in(broker: &Broker, topic: &str, codecs: &[Compression]) -> bool {
+    batches(broker, topic).iter().all(|batch| codecs.contains(&batch.compression().unwrap()))
+}
+
 /// Requires that a producer did use `codec`: clients that doubt the broker quietly use none.
 /// They also leave out compression where a batch would grow by it, so a few may be plain.
 pub fn assert_produced_with(broker: &Broker, topic: &str, codec: Compression) {

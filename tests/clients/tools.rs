@@ -12,7 +12,7 @@ use crate::record::{Record, sample};
 use crate::{PARTITIONS, create_topic, start_broker};
 
 /// `line` is the tool's name and then its arguments.
-fn tool(broker: &Broker, line: &str) -> Command {
+pub fn tool(broker: &Broker, line: &str) -> Command {
     let mut words = line.split_whitespace();
     let mut command = Kafka::tool(words.next().unwrap());
     command.args(["--bootstrap-server", &broker.address().to_string()]).args(words);
@@ -20,8 +20,26 @@ fn tool(broker: &Broker, line: &str) -> Command {
 }
 
 #[track_caller]
-fn assert_contains(output: &str, expected: &str) {
+pub fn assert_contains(output: &str, expected: &str) {
     assert!(output.contains(expected), "{expected:?} is not in:\n{output}");
+}
+
+/// These columns of every row of the tables in a tool's output, joined by spaces and sorted.
+#[track_caller]
+pub fn columns(output: &str, names: &[&str]) -> Vec<String> {
+    let (mut places, mut rows) = (None, Vec::new());
+    for line in output.lines() {
+        let cells: Vec<_> = line.split_whitespace().collect();
+        let find = |name| cells.iter().position(|cell| cell == name);
+        match &places {
+            None => places = names.iter().map(find).collect::<Option<Vec<_>>>(),
+            Some(_) if cells.is_empty() => places = None,
+            Some(places) => rows.push(Vec::from_iter(places.iter().map(|&at| cells[at])).join(" ")),
+        }
+    }
+    assert!(output.contains(names[0]), "there is no table in:\n{output}");
+    rows.sort();
+    rows
 }
 
 #[track_caller]

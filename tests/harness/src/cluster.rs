@@ -11,6 +11,7 @@ use protocol::messages::describe_quorum::{
 use protocol::messages::describe_topic_partitions::{
     DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponsePartition, TopicRequest,
 };
+use protocol::messages::metadata::MetadataRequest;
 
 use crate::broker::cores;
 use crate::{Broker, Client, Settings, Signal, eventually_some, free_address};
@@ -159,6 +160,13 @@ impl Cluster {
         self.addresses.values().map(SocketAddr::to_string).collect::<Vec<_>>().join(",")
     }
 
+    /// Some broker that can answer.
+    #[track_caller]
+    pub fn any_broker(&self) -> &Broker {
+        let id = self.awake.iter().find(|id| self.addresses.contains_key(id));
+        self.node(*id.expect("no broker is running"))
+    }
+
     /// Connects to some broker that can answer.
     #[track_caller]
     pub fn connect(&self) -> Client {
@@ -182,6 +190,14 @@ impl Cluster {
         eventually_some("an active controller", || {
             self.connect().call_latest(&request).topics.pop()?.partitions.pop()
         })
+    }
+
+    /// The names of all topics, the internal ones too.
+    #[track_caller]
+    pub fn topics(&self) -> Vec<String> {
+        let all =
+            self.connect().call_latest(&MetadataRequest { topics: None, ..Default::default() });
+        all.topics.into_iter().flat_map(|topic| topic.name).map(|name| name.to_string()).collect()
     }
 
     /// A topic's partitions, once all the brokers that can answer agree on them.

@@ -1,6 +1,6 @@
 //! A child process whose output is kept, and which never outlives the test.
 
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::{Arc, Mutex};
@@ -28,6 +28,12 @@ impl Process {
         Self::spawn_reading(command, Stdio::null())
     }
 
+    /// Starts `command` with an input that [`send`](Self::send) writes to.
+    #[track_caller]
+    pub fn spawn_listening(command: &mut Command) -> Self {
+        Self::spawn_reading(command, Stdio::piped())
+    }
+
     #[track_caller]
     pub(crate) fn spawn_reading(command: &mut Command, input: Stdio) -> Self {
         let watchdog = Command::new("/bin/sh")
@@ -49,6 +55,13 @@ impl Process {
 
     pub fn pid(&self) -> u32 {
         self.child.id()
+    }
+
+    /// For a few lines at a time: this has no deadline, and blocks if the pipe is full.
+    #[track_caller]
+    pub fn send(&mut self, text: &str) {
+        let input = self.child.stdin.as_mut().expect("the process is not listening");
+        input.write_all(text.as_bytes()).expect("the process has closed its input");
     }
 
     /// The whole lines of standard output so far.

@@ -5,12 +5,13 @@ package main
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-type franzDriver struct{ bootstrap string }
+type franzDriver struct{ bootstrap []string }
 
 var franzCodecs = map[string]kgo.CompressionCodec{
 	"none":   kgo.NoCompression(),
@@ -20,8 +21,13 @@ var franzCodecs = map[string]kgo.CompressionCodec{
 	"zstd":   kgo.ZstdCompression(),
 }
 
+func (d franzDriver) options(own ...kgo.Opt) []kgo.Opt {
+	return append(own, kgo.SeedBrokers(d.bootstrap...), kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.MetadataMinAge(100*time.Millisecond))
+}
+
 func (d franzDriver) client(options ...kgo.Opt) *kgo.Client {
-	return must(kgo.NewClient(append(options, kgo.SeedBrokers(d.bootstrap))...))
+	return must(kgo.NewClient(d.options(options...)...))
 }
 
 func (d franzDriver) admin() *kadm.Client {
@@ -43,15 +49,11 @@ func (d franzDriver) list() {
 }
 
 func (d franzDriver) produce(codec string, records []record) {
-	client := d.client(kgo.ProducerBatchCompression(franzCodecs[codec]), kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	client := d.client(kgo.ProducerBatchCompression(franzCodecs[codec]))
 	defer client.Close()
 	var sent []*kgo.Record
 	for _, r := range records {
-		out := &kgo.Record{Topic: r.topic, Partition: r.partition, Timestamp: r.timestamp, Key: r.key, Value: r.value}
-		for _, h := range r.headers {
-			out.Headers = append(out.Headers, kgo.RecordHeader{Key: h.name, Value: h.value})
-		}
-		sent = append(sent, out)
+		sent = append(sent, r.toFranz())
 	}
 	check(client.ProduceSync(context.Background(), sent...).FirstErr())
 	for _, out := range sent {
@@ -59,17 +61,33 @@ func (d franzDriver) produce(codec string, records []record) {
 	}
 }
 
-func (d franzDriver) consume(topics []string) {
+func (r record) toFranz() *kgo.Record {
+	out := &kgo.Record{Topic: r.topic, Partition: r.partition, Timestamp: r.timestamp, Key: r.key, Value: r.value}
+	for _, h := range r.headers {
+		out.Headers = append(out.Headers, kgo.RecordHeader{Key: h.name, Value: h.value})
+	}
+	return out
+}
+
+func (d franzDriver) consume(onlyCommitted bool, topics []string) {
 	ctx, admin := context.Background(), d.admin()
 	starts, ends := must(admin.ListStartOffsets(ctx, topics...)), must(admin.ListEndOffsets(ctx, topics...))
 	check(starts.Error())
 	check(ends.Error())
-	var unread int64
-	ends.Each(func(end kadm.ListedOffset) { unread += end.Offset - starts[end.Topic][end.Partition].Offset })
+	unfinished := 0
+	ends.Each(func(end kadm.ListedOffset) {
+		if end.Offset > starts[end.Topic][end.Partition].Offset {
+			unfinished++
+		}
+	})
 
-	client := d.client(kgo.ConsumeTopics(topics...))
+	isolation := kgo.ReadUncommitted()
+	if onlyCommitted {
+		isolation = kgo.ReadCommitted()
+	}
+	client := d.client(kgo.ConsumeTopics(topics...), kgo.FetchIsolationLevel(isolation))
 	defer client.Close()
-	for unread > 0 {
+	for unfinished > 0 {
 		fetches := client.PollFetches(ctx)
 		check(fetches.Err())
 		for _, in := range fetches.Records() {
@@ -78,7 +96,9 @@ func (d franzDriver) consume(topics []string) {
 				r.headers = append(r.headers, header{h.Key, h.Value})
 			}
 			r.print()
-			unread--
+			if in.Offset+1 == ends[in.Topic][in.Partition].Offset {
+				unfinished--
+			}
 		}
 	}
 }

@@ -2,9 +2,11 @@
 package main
 
 import (
+	"context"
 	"log"
 	"os"
 	"strconv"
+	"strings"
 )
 
 // A driver ends the process at the first error.
@@ -13,11 +15,13 @@ type driver interface {
 	delete(topics []string)
 	list()
 	produce(codec string, records []record)
-	consume(topics []string)
+	consume(onlyCommitted bool, topics []string)
+	// Leaves the group once the context ends.
+	runMember(ctx context.Context, m member)
 }
 
 func main() {
-	client, bootstrap, command, args := os.Args[1], os.Args[2], os.Args[3], os.Args[4:]
+	client, bootstrap, command, args := os.Args[1], strings.Split(os.Args[2], ","), os.Args[3], os.Args[4:]
 	d := map[string]driver{"franz-go": franzDriver{bootstrap}, "sarama": saramaDriver{bootstrap}}[client]
 	switch command {
 	case "create":
@@ -29,7 +33,11 @@ func main() {
 	case "produce":
 		d.produce(args[0], readRecords())
 	case "consume":
-		d.consume(args)
+		d.consume(args[0] == "read_committed", args[1:])
+	case "members":
+		serveMembers(d)
+	case "transact":
+		d.(franzDriver).serveTransactors()
 	default:
 		log.Fatalf("no command named %q", command)
 	}

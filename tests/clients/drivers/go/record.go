@@ -28,20 +28,23 @@ type header struct {
 
 func readRecords() (records []record) {
 	for line := range strings.Lines(string(must(io.ReadAll(os.Stdin)))) {
-		fields := strings.Fields(line)
-		r := record{
-			topic:     fields[0],
-			partition: int32(must(strconv.Atoi(fields[1]))),
-			timestamp: time.UnixMilli(must(strconv.ParseInt(fields[3], 10, 64))),
-			key:       decode(fields[4]),
-			value:     decode(fields[5]),
-		}
-		for i := 6; i < len(fields); i += 2 {
-			r.headers = append(r.headers, header{fields[i], decode(fields[i+1])})
-		}
-		records = append(records, r)
+		records = append(records, parseRecord(strings.Fields(line)))
 	}
 	return records
+}
+
+func parseRecord(fields []string) record {
+	r := record{
+		topic:     fields[0],
+		partition: int32(must(strconv.Atoi(fields[1]))),
+		timestamp: time.UnixMilli(must(strconv.ParseInt(fields[3], 10, 64))),
+		key:       decode(fields[4]),
+		value:     decode(fields[5]),
+	}
+	for i := 6; i < len(fields); i += 2 {
+		r.headers = append(r.headers, header{fields[i], decode(fields[i+1])})
+	}
+	return r
 }
 
 func (r record) print() {

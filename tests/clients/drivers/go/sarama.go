@@ -9,10 +9,10 @@ import (
 	"github.com/IBM/sarama"
 )
 
-type saramaDriver struct{ bootstrap string }
+type saramaDriver struct{ bootstrap []string }
 
 func (d saramaDriver) client(config *sarama.Config) sarama.Client {
-	return must(sarama.NewClient([]string{d.bootstrap}, config))
+	return must(sarama.NewClient(d.bootstrap, config))
 }
 
 func (d saramaDriver) admin() sarama.ClusterAdmin {
@@ -63,8 +63,11 @@ func (d saramaDriver) produce(codec string, records []record) {
 	}
 }
 
-func (d saramaDriver) consume(topics []string) {
+func (d saramaDriver) consume(onlyCommitted bool, topics []string) {
 	config := sarama.NewConfig()
+	if onlyCommitted {
+		config.Consumer.IsolationLevel = sarama.ReadCommitted
+	}
 	config.Consumer.Return.Errors = true
 	// Each partition's first fetch waits behind an empty one for those that have been read.
 	config.Consumer.MaxWaitTime = 10 * time.Millisecond
@@ -74,13 +77,13 @@ func (d saramaDriver) consume(topics []string) {
 		for _, partition := range must(client.Partitions(topic)) {
 			start := must(client.GetOffset(topic, partition, sarama.OffsetOldest))
 			end := must(client.GetOffset(topic, partition, sarama.OffsetNewest))
-			printMessages(must(consumer.ConsumePartition(topic, partition, start)), end-start)
+			printMessages(must(consumer.ConsumePartition(topic, partition, start)), start, end)
 		}
 	}
 }
 
-func printMessages(partition sarama.PartitionConsumer, count int64) {
-	for range count {
+func printMessages(partition sarama.PartitionConsumer, next, end int64) {
+	for next < end {
 		select {
 		case err := <-partition.Errors():
 			panic(err)
@@ -90,6 +93,7 @@ func printMessages(partition sarama.PartitionConsumer, count int64) {
 				r.headers = append(r.headers, header{string(h.Key), h.Value})
 			}
 			r.print()
+			next = in.Offset + 1
 		}
 	}
 	check(partition.Close())

@@ -7,6 +7,7 @@ import java.util.HexFormat;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
+import java.util.stream.Stream;
 import org.apache.kafka.clients.admin.Admin;
 import org.apache.kafka.clients.admin.NewTopic;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
@@ -27,7 +28,9 @@ public record Driver(String bootstrap) {
             case "delete" -> driver.delete(rest);
             case "list" -> driver.list();
             case "produce" -> driver.produce(rest.get(0));
-            case "consume" -> driver.consume(rest);
+            case "consume" -> driver.consume(rest.get(0), rest.subList(1, rest.size()));
+            case "members" -> Member.serve(args[0]);
+            case "transact" -> Transactor.serve(args[0]);
             default -> throw new IllegalArgumentException("no command named " + args[1]);
         }
     }
@@ -58,17 +61,17 @@ public record Driver(String bootstrap) {
 
     private void produce(String codec) throws Exception {
         Map<String, Object> settings = Map.of("bootstrap.servers", bootstrap, "compression.type", codec);
-        var input = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
         try (var producer = new KafkaProducer<>(settings, new ByteArraySerializer(), new ByteArraySerializer())) {
-            for (var sent : input.lines().map(Driver::parse).map(producer::send).toList()) {
+            for (var sent : input().map(Driver::parse).map(producer::send).toList()) {
                 System.out.println(sent.get().offset());
             }
         }
     }
 
-    private void consume(List<String> topics) {
+    private void consume(String isolation, List<String> topics) {
         // Without a reset policy, an offset that the broker calls out of range is an error.
-        Map<String, Object> settings = Map.of("bootstrap.servers", bootstrap, "auto.offset.reset", "none");
+        Map<String, Object> settings =
+                Map.of("bootstrap.servers", bootstrap, "auto.offset.reset", "none", "isolation.level", isolation);
         try (var consumer = new KafkaConsumer<>(settings, new ByteArrayDeserializer(), new ByteArrayDeserializer())) {
             var partitions = new ArrayList<TopicPartition>();
             for (var topic : topics) {
@@ -83,7 +86,11 @@ public record Driver(String bootstrap) {
         }
     }
 
-    private static ProducerRecord<byte[], byte[]> parse(String line) {
+    static Stream<String> input() {
+        return new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8)).lines();
+    }
+
+    static ProducerRecord<byte[], byte[]> parse(String line) {
         var fields = line.split(" ");
         var record = new ProducerRecord<>(
                 fields[0], Integer.valueOf(fields[1]), Long.valueOf(fields[3]), decode(fields[4]), decode(fields[5]));

@@ -1,15 +1,18 @@
-// Drives kafkajs's producer and admin client. tests/clients/driver describes the commands.
+// Drives kafkajs. tests/clients/driver describes the commands.
 'use strict'
 
+const { randomUUID } = require('node:crypto')
 const fs = require('node:fs')
 const { CompressionTypes, Kafka, Partitioners, logLevel } = require('kafkajs')
+const { serveMembers } = require('./members')
 
 const CODECS = { none: CompressionTypes.None, gzip: CompressionTypes.GZIP }
 const RECORDS_PER_REQUEST = 100
 
 const [bootstrap, command, ...args] = process.argv.slice(2)
+const brokers = bootstrap.split(',')
 const kafka = new Kafka({
-  brokers: [bootstrap],
+  brokers,
   logLevel: logLevel.ERROR,
   logCreator: () => entry => console.error(entry.log),
 })
@@ -36,6 +39,39 @@ const commands = {
       while (records.length > 0) await send(producer, CODECS[codec], records.splice(0, RECORDS_PER_REQUEST))
     })
   },
+
+  // kafkajs consumes only as a member of a group.
+  consume: async (isolation, ...topics) => {
+    const unread = await lastOffsets(topics)
+    const settings = { groupId: randomUUID(), readUncommitted: isolation === 'read_uncommitted', maxWaitTimeInMs: 10 }
+    await connected(kafka.consumer(settings), async consumer => {
+      await consumer.subscribe({ topics, fromBeginning: true })
+      await new Promise((resolve, reject) => {
+        const eachMessage = async ({ topic, partition, message }) => {
+          console.log(format(topic, partition, message))
+          unread.delete(`${topic} ${partition} ${message.offset}`)
+          if (unread.size === 0) resolve()
+        }
+        consumer.on(consumer.events.CRASH, ({ payload }) => payload.restart || reject(payload.error))
+        consumer.run({ eachMessage }).catch(reject)
+      })
+    })
+  },
+
+  members: () => serveMembers(brokers),
+}
+
+// "TOPIC PARTITION OFFSET" for each partition that holds records.
+async function lastOffsets(topics) {
+  const last = new Set()
+  await connected(kafka.admin(), async admin => {
+    for (const topic of topics) {
+      for (const { partition, low, high } of await admin.fetchTopicOffsets(topic)) {
+        if (low !== high) last.add(`${topic} ${partition} ${high - 1}`)
+      }
+    }
+  })
+  return last
 }
 
 async function send(producer, compression, records) {
@@ -58,6 +94,15 @@ function parse(line) {
   const headers = {}
   for (let i = 0; i < rest.length; i += 2) (headers[rest[i]] ??= []).push(decode(rest[i + 1]))
   return { topic, partition: Number(partition), timestamp, key: decode(key), value: decode(value), headers }
+}
+
+function format(topic, partition, { offset, timestamp, key, value, headers }) {
+  const pairs = Object.entries(headers).flatMap(([name, all]) => [all].flat().map(one => `${name} ${encode(one)}`))
+  return [topic, partition, offset, timestamp, encode(key), encode(value), ...pairs].join(' ')
+}
+
+function encode(bytes) {
+  return bytes === null ? 'null' : `x${bytes.toString('hex')}`
 }
 
 function decode(field) {

@@ -11,7 +11,10 @@ from confluent_kafka import (
     TopicPartition,
 )
 from confluent_kafka.admin import AdminClient, NewTopic
-from lines import Record, print_record, read_records, run
+from lines import Record, parse, print_record, read_records, run
+from members import COMMIT_INTERVAL_MS, HEARTBEAT_INTERVAL_MS, serve_members
+
+ASSIGNORS = {"eager": "range", "cooperative": "cooperative-sticky"}
 
 
 class Driver:
@@ -58,12 +61,15 @@ class Driver:
                 sys.exit(str(error))
             print(message.offset())
 
-    def consume(self, *topics):
+    def consume(self, isolation, *topics):
         # The library insists on a group id, even where it assigns partitions and commits nothing.
         unused_group = {"group.id": "unused", "enable.auto.commit": False}
         strict = {"check.crcs": True, "auto.offset.reset": "error"}
         consumer = Consumer(
-            self.settings | unused_group | strict | {"enable.partition.eof": True}
+            self.settings
+            | unused_group
+            | strict
+            | {"enable.partition.eof": True, "isolation.level": isolation}
         )
         unread = {
             (topic, index)
@@ -86,6 +92,102 @@ class Driver:
             else:
                 raise KafkaException(message.error())
         consumer.close()
+
+    def members(self):
+        serve_members(self.run_member)
+
+    def run_member(self, member):
+        settings = self.settings | {
+            "group.id": member.group,
+            "auto.commit.interval.ms": COMMIT_INTERVAL_MS,
+            "auto.offset.reset": "earliest",
+        }
+        if member.protocol == "consumer":
+            settings["group.protocol"] = "consumer"
+        else:
+            settings["partition.assignment.strategy"] = ASSIGNORS[member.protocol]
+            settings["session.timeout.ms"] = member.session_ms
+            settings["heartbeat.interval.ms"] = HEARTBEAT_INTERVAL_MS
+        if member.is_static:
+            settings["group.instance.id"] = member.name
+        if member.subscription.startswith("^"):
+            settings["topic.metadata.refresh.interval.ms"] = 500
+
+        consumer = Consumer(settings)
+        consumer.subscribe(
+            [member.subscription],
+            on_assign=lambda _, partitions: member.report("assigned", partitions),
+            on_revoke=lambda _, partitions: member.report("revoked", partitions),
+            on_lost=lambda _, partitions: member.report("lost", partitions),
+        )
+        while not member.is_leaving:
+            message = consumer.poll(0.2)
+            if message is None:
+                continue
+            if message.error():
+                raise KafkaException(message.error())
+            member.report_read(message.topic(), message.partition(), message.offset())
+        consumer.close()
+
+    def transact(self):
+        transactors = {}
+        for line in sys.stdin:
+            step, name, *rest = line.split()
+            try:
+                if step == "open":
+                    transactors[name] = Transactor(self.settings, *rest)
+                else:
+                    getattr(transactors[name], step)(*rest)
+                print("ok", flush=True)
+            except KafkaException as error:
+                if error.args[0].code() != KafkaError._FENCED:
+                    raise
+                print("fenced", flush=True)
+
+
+class Transactor:
+    """A transactional producer, and the consumer whose offsets it sends."""
+
+    def __init__(self, settings, transactional_id, group=None, topic=None):
+        self.producer = Producer(
+            settings
+            | {"transactional.id": transactional_id, "transaction.timeout.ms": 600_000}
+        )
+        self.producer.init_transactions()
+        self.begin = self.producer.begin_transaction
+        self.commit = self.producer.commit_transaction
+        self.abort = self.producer.abort_transaction
+        if group:
+            manual = {"enable.auto.commit": False, "auto.offset.reset": "earliest"}
+            self.consumer = Consumer(settings | manual | {"group.id": group})
+            self.consumer.subscribe([topic])
+
+    def write(self, *fields):
+        record = parse(" ".join(fields))
+        errors = []
+        self.producer.produce(
+            record.topic,
+            partition=record.partition,
+            timestamp=record.timestamp,
+            key=record.key,
+            value=record.value,
+            headers=record.headers,
+            on_delivery=lambda error, _: errors.append(error),
+        )
+        self.producer.flush()
+        if errors[0]:
+            raise KafkaException(errors[0])
+
+    def take(self):
+        message = self.consumer.poll()
+        if message.error():
+            raise KafkaException(message.error())
+        after = TopicPartition(
+            message.topic(), message.partition(), message.offset() + 1
+        )
+        self.producer.send_offsets_to_transaction(
+            [after], self.consumer.consumer_group_metadata()
+        )
 
 
 run(Driver)

@@ -2,13 +2,20 @@
 
 from contextlib import closing
 
-from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
+from kafka import (
+    ConsumerRebalanceListener,
+    KafkaAdminClient,
+    KafkaConsumer,
+    KafkaProducer,
+    TopicPartition,
+)
 from lines import Record, print_record, read_records, run
+from members import COMMIT_INTERVAL_MS, HEARTBEAT_INTERVAL_MS, serve_members
 
 
 class Driver:
     def __init__(self, bootstrap):
-        self.bootstrap = bootstrap
+        self.bootstrap = bootstrap.split(",")
 
     def admin(self):
         return closing(KafkaAdminClient(bootstrap_servers=self.bootstrap))
@@ -44,9 +51,13 @@ class Driver:
             for future in sent:
                 print(future.get().offset)
 
-    def consume(self, *topics):
+    def consume(self, isolation, *topics):
         with closing(
-            KafkaConsumer(bootstrap_servers=self.bootstrap, auto_offset_reset="none")
+            KafkaConsumer(
+                bootstrap_servers=self.bootstrap,
+                auto_offset_reset="none",
+                isolation_level=isolation,
+            )
         ) as consumer:
             partitions = [
                 TopicPartition(t, index)
@@ -72,6 +83,41 @@ class Driver:
                                 r.headers,
                             )
                         )
+
+    def members(self):
+        serve_members(self.run_member)
+
+    def run_member(self, member):
+        consumer = KafkaConsumer(
+            bootstrap_servers=self.bootstrap,
+            group_id=member.group,
+            session_timeout_ms=member.session_ms,
+            heartbeat_interval_ms=HEARTBEAT_INTERVAL_MS,
+            auto_commit_interval_ms=COMMIT_INTERVAL_MS,
+            auto_offset_reset="earliest",
+        )
+        with closing(consumer):
+            consumer.subscribe([member.subscription], listener=Listener(member))
+            while not member.is_leaving:
+                for records in consumer.poll(timeout_ms=200).values():
+                    for r in records:
+                        member.report_read(r.topic, r.partition, r.offset)
+            # Closing does not call the listener.
+            member.report("revoked", consumer.assignment())
+
+
+class Listener(ConsumerRebalanceListener):
+    def __init__(self, member):
+        self.member = member
+
+    def on_partitions_assigned(self, assigned):
+        self.member.report("assigned", assigned)
+
+    def on_partitions_revoked(self, revoked):
+        self.member.report("revoked", revoked)
+
+    def on_partitions_lost(self, lost):
+        self.member.report("lost", lost)
 
 
 run(Driver)

@@ -13,10 +13,11 @@ class Driver:
     def __init__(self, bootstrap):
         self.bootstrap = bootstrap
 
-    def consume(self, *topics):
+    def consume(self, isolation, *topics):
         options = ["-b", self.bootstrap, "-o", "beginning", "-e", "-f", FORMAT]
         # kcat learns of the end from a fetch that finds nothing, so keep those short.
         options += ["-X", "check.crcs=true", "-X", "fetch.wait.max.ms=10"]
+        options += ["-X", f"isolation.level={isolation}"]
         for topic in topics:
             output = io.BytesIO(
                 subprocess.check_output(["kcat", "-C", "-t", topic, *options])
