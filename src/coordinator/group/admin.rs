@@ -1,6 +1,7 @@
 //! ListGroups, DescribeGroups, ConsumerGroupDescribe and DeleteGroups.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use protocol::messages::list_groups::{ListGroupsRequest, ListedGroup};
 use protocol::messages::{consumer_group_describe, describe_groups};
@@ -14,8 +15,8 @@ use crate::coordinator::{Call, Kind, Responder, Turn};
 /// Its filters are in lower case. An empty one lets all pass.
 #[derive(Clone, Default)]
 pub(crate) struct ListGroups {
-    states: BTreeSet<Str>,
-    types: BTreeSet<Str>,
+    states: Arc<BTreeSet<Str>>,
+    types: Arc<BTreeSet<Str>>,
 }
 
 /// Refuses a group of the consumer protocol as one that is not found.
@@ -30,7 +31,7 @@ impl ListGroups {
     pub(crate) fn new(request: &ListGroupsRequest) -> Self {
         let states = request.states_filter.iter().map(|it| it.trim().to_lowercase().into());
         let types = request.types_filter.iter().map(|it| it.to_lowercase().into());
-        Self { states: states.collect(), types: types.collect() }
+        Self { states: Arc::new(states.collect()), types: Arc::new(types.collect()) }
     }
 }
 

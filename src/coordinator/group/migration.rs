@@ -110,8 +110,9 @@ impl Group {
         }
         let (response, is_settled) = group.join_as_last_classic(join, step);
         if !self.downgrade(&BTreeSet::new(), is_settled, step) {
-            self.consumers().remove(&BTreeSet::new(), step);
-            self.consumers().resume(step);
+            let group = self.consumers();
+            group.raise_epoch(step);
+            group.resume(step);
         }
         Ok(response)
     }

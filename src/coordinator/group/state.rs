@@ -36,8 +36,8 @@ pub(super) enum Subscriptions<'a> {
 }
 
 impl Group {
-    /// What a new group is expected to take, before it has members or offsets.
-    pub const BYTES: usize = 2 * size_of::<(Str, Self)>() + size_of::<ConsumerGroup>();
+    /// Without members or offsets. The last part is for what its emptied maps keep.
+    const BYTES: usize = 2 * size_of::<(Str, Self)>() + size_of::<ConsumerGroup>() + 1024;
 
     /// Writes a record, and makes the change that replaying it would.
     pub fn record(&mut self, record: Record, step: &mut Step<'_, '_>) {

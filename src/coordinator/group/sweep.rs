@@ -74,7 +74,7 @@ impl Sweeper {
         }
         let deleted_topics = std::mem::take(&mut self.deleted_topics);
         let is_due = expires || !deleted_topics.is_empty();
-        is_due.then(|| Pass { expires, deleted_topics, from: Bound::Unbounded, unfinished: None })
+        is_due.then_some(Pass { expires, deleted_topics, from: Bound::Unbounded, unfinished: None })
     }
 }
 

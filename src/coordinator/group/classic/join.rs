@@ -62,9 +62,12 @@ impl ClassicGroup {
         if !join.member_id.is_empty() && !is_invited {
             self.members.identify(id, member.instance_id.as_ref())?;
         }
-        let growth = match join.needs_invitation() {
-            true => self.invited.growth(id, &()) + INVITATION_BYTES,
-            false => self.members.growth(id, member) + type_bytes,
+        let known =
+            self.members.get(self.members.holder(member.instance_id.as_ref()).unwrap_or(id));
+        let growth = match known {
+            _ if join.needs_invitation() => self.invited.growth(id, &()) + INVITATION_BYTES,
+            Some(known) => self.members.growth(id, &known.updated(member.clone())),
+            None => self.members.growth(id, member) + type_bytes,
         };
         step.has_room(growth).then_some(()).ok_or(ErrorCode::GROUP_MAX_SIZE_REACHED)
     }

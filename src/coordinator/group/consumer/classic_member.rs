@@ -13,7 +13,7 @@ use protocol::{ErrorCode, Str};
 
 use super::holding::{Holding, Progress, by_topic};
 use super::member::sorted;
-use super::membership::Enrolment;
+use super::membership::{Changes, Enrolment};
 use super::{ConsumerGroup, Member, Timeout, target};
 use crate::coordinator::group::assignor::Assignment;
 use crate::coordinator::group::classic::{
@@ -145,11 +145,15 @@ impl ConsumerGroup {
     pub fn heartbeat_classic(
         &mut self,
         request: &HeartbeatRequest,
-        step: &Step<'_, '_>,
+        step: &mut Step<'_, '_>,
     ) -> Result<(), ErrorCode> {
         let id = &request.member_id;
         self.identify_classic(id, request.group_instance_id.as_ref(), request.generation_id)?;
         self.renew_session(id, step);
+        if self.counts.classic_members == self.members.len() {
+            // No other kind of heartbeat will come to do it.
+            self.follow(&Changes::default(), step);
+        }
         let holding = self.holding(id);
         let mut wanted = self
             .target(id)

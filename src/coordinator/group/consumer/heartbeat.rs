@@ -28,6 +28,7 @@ pub(crate) struct ConsumerHeartbeat {
 
 type Response = ConsumerGroupHeartbeatResponse;
 
+/// An error, and what to say of it.
 pub(crate) struct Refusal(ErrorCode, Str);
 
 impl Call for ConsumerHeartbeat {

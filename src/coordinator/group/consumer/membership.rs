@@ -22,6 +22,7 @@ pub(crate) struct Enrolment {
 }
 
 /// What an enrolment has changed.
+#[derive(Default)]
 pub(super) struct Changes {
     pub subscription: bool,
     pub needs_epoch: bool,
@@ -75,7 +76,7 @@ impl ConsumerGroup {
         }
         let old = self.members.get(&id);
         if old == Some(&member) && !has_lost_member {
-            return Changes { subscription: false, needs_epoch: false };
+            return Changes::default();
         }
         let has_other_topics = old.map_or(&[][..], |old| &old.topics) != member.topics;
         let old_regex = old.and_then(|old| old.regex.as_ref());

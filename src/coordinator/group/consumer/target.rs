@@ -20,7 +20,7 @@ use crate::metadata::Image;
 const PARTITION_BYTES: usize = 128;
 
 impl ConsumerGroup {
-    pub(super) fn raise_epoch(&mut self, step: &mut Step<'_, '_>) {
+    pub fn raise_epoch(&mut self, step: &mut Step<'_, '_>) {
         self.record(self.epoch_record(self.epoch.saturating_add(1), step.image), step);
         self.hashed_at = step.shared.topics.version;
     }

@@ -74,6 +74,17 @@ fn a_flood_of_transactions_is_refused() {
 }
 
 #[test]
+fn a_member_cannot_grow_past_the_limit_by_rejoining() {
+    let mut rig = small_rig();
+    let [member] = rig.form([newcomer()]);
+    let member = rig.call(join(&member.member_id));
+    rig.call(sync(&member, &[(&member.member_id, vec![0; LIMIT_BYTES * 3 / 4].into())]));
+    let mut larger = join(&member.member_id);
+    larger.member.protocols[0].metadata = vec![0; LIMIT_BYTES / 2].into();
+    assert_eq!(rig.call(larger).error_code, E::GROUP_MAX_SIZE_REACHED);
+}
+
+#[test]
 fn an_assignment_that_does_not_fit_is_not_made() {
     let mut rig = small_rig();
     let [member] = rig.form([newcomer()]);

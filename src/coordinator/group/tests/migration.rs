@@ -72,6 +72,17 @@ fn a_classic_member_must_rejoin_and_sync_in_time() {
 }
 
 #[test]
+fn classic_members_that_are_left_alone_take_over_without_a_downgrade() {
+    let mut rig = rig(&[("group.consumer.migration.policy", "upgrade")]);
+    let (classic, mut consumer) = mixed(&mut rig);
+    let classic = rig.call(join(&classic.member_id));
+    consumer.leave(&mut rig, -1);
+    assert_eq!(rig.call(heartbeat(&classic)), E::REBALANCE_IN_PROGRESS);
+    rig.call(join(&classic.member_id));
+    assert_eq!(rig.consumers().members[0].assignment.topic_partitions[0].partitions.len(), 4);
+}
+
+#[test]
 fn a_downgrades_rebalance_outlives_the_coordinator() {
     let mut rig = rig(&[]);
     let (classic, _) = mixed(&mut rig);
