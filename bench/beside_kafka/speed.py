@@ -161,9 +161,9 @@ class Runner:
         """Until the compilers are quiet. With none, that takes one round."""
         seconds = min(WARM_UP_ROUND_SECONDS, self.method.round_seconds)
         deadline = time.monotonic() + self.method.warm_up_seconds_max
-        while time.monotonic() < deadline:
+        while True:
             file = self.run_round(cluster, workload, seconds, "warming")
-            if is_warm(cluster, read_figures(file)):
+            if is_warm(cluster, read_figures(file)) or time.monotonic() > deadline:
                 return
 
     def run_round(

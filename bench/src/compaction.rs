@@ -56,20 +56,23 @@ pub(crate) fn round(rig: &Rig, length: Duration) -> Result<Round, Failure> {
         let (mut round, spans, watched) = produce::round_led_by(rig, parameters, length, lead)?;
         stale.check()?;
 
-        let [usual, beside] = [&watched.usual, &watched.compacting].map(|window| {
-            let mut latencies = Latencies::new();
-            let within = spans.iter().filter(|(due, _)| window.contains(due));
-            within.for_each(|&(due, acknowledged)| latencies.record(acknowledged - due));
-            latencies
-        });
+        let (mut usual, mut beside) = (Latencies::new(), Latencies::new());
+        let Range { start, end } = watched.compacting;
+        for (due, acknowledged) in spans {
+            if watched.usual.contains(&due) {
+                usual.record(acknowledged - due);
+            }
+            if due < end && acknowledged > start {
+                beside.record(acknowledged - due);
+            }
+        }
         let Some((before, during)) = usual.percentiles().zip(beside.percentiles()) else {
-            let advice = "no request fell within the compaction: raise --rate or --stale-records";
+            let advice = "a window holds no request: raise --rate, --seconds or --stale-records";
             return Err(Failure::Invalid(advice.into()));
         };
         round.set_latency(Latency::Produce, &usual);
         round.set_latency(Latency::ProduceWhileCompacting, &beside);
         round.set(Figure::CompactionP99Ratio, during.p99 / before.p99);
-        let Range { start, end } = watched.compacting;
         round.set(Figure::CompactionSeconds, (end - start).as_secs_f64());
         round.set(Figure::CompactionFreedMegabytes, watched.freed_bytes as f64 / 1e6);
         Ok(round)

@@ -104,8 +104,12 @@ fn commits_groups_and_transactions_run_and_check_out() {
     }
     assert!(settle[0].contains("group.consumer.heartbeat.interval.ms=50"), "{}", settle[0]);
 
-    let transactions = tables(&broker, "transactions --producers=3 --partitions=5");
-    assert_measured(&transactions[0], &["transactions per second", "commit p99, ms"]);
+    for version in [1, 2] {
+        let flags = format!("transactions --producers=3 --transaction-version={version}");
+        let table = &tables(&broker, &flags)[0];
+        assert_measured(table, &["transactions per second", "commit p99, ms"]);
+        assert!(table.contains(&format!("Transactions of version {version}.")), "{table}");
+    }
 }
 
 #[test]

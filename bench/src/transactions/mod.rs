@@ -19,7 +19,10 @@ use crate::rig::Rig;
 
 pub(crate) fn round(rig: &Rig, length: Duration) -> Result<Round, Failure> {
     rig.with_topic(|topic| {
-        let version = announced_version(topic)?;
+        let version = match rig.workload.parameters.transaction_version {
+            1 => Version::First,
+            _ => announced_version(topic)?,
+        };
         let mut workers = (0..rig.workload.parameters.producers)
             .map(|number| Ok(Worker::new(Producer::connect(rig, topic, version, number)?, length)))
             .collect::<Result<Vec<_>, Failure>>()?;

@@ -120,6 +120,10 @@ pub(crate) struct Parameters {
     #[arg(long, value_name = "N", default_value_t = 64, value_parser = within(1..=10_000))]
     pub(crate) groups: usize,
 
+    /// transactions: the newest version to use, if the broker announces it
+    #[arg(long, value_name = "N", default_value_t = 2, value_parser = within(1..=2))]
+    pub(crate) transaction_version: usize,
+
     /// settle: members of the group
     #[arg(long, value_name = "N", default_value_t = 500, value_parser = within(1..=10_000))]
     pub(crate) members: usize,
@@ -193,6 +197,7 @@ impl Kind {
             "producers" | "batch-records" | "record-bytes" => !matches!(self, Commits | Settle),
             "backlog" => self == Produce,
             "stale-records" => self == Compaction,
+            "transaction-version" => self == Transactions,
             "groups" => self == Commits,
             "members" | "group-protocol" | "heartbeat-ms" => self == Settle,
             _ => matches!(self, Produce | Compaction),
