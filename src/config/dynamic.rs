@@ -31,8 +31,11 @@ impl Scope {
         setting.admit(text).map_err(|problem| format!("{name}: {problem}."))
     }
 
-    /// The default of `name`, if it is a list.
+    /// The default of `name`, if it is a list that can be edited. In Kafka a group's cannot.
     pub fn list_default(self, name: &str) -> Option<&'static str> {
+        if self == Self::Group {
+            return None;
+        }
         let setting = self.table().get(name).filter(|setting| setting.kind == Kind::List)?;
         Some(setting.default.unwrap_or_default())
     }

@@ -257,7 +257,8 @@ impl Change {
                 DELETE => new.remove(name),
                 operation => {
                     let default = scope.list_default(name).ok_or_else(|| {
-                        Refusal::invalid_config(format!("Setting {} is not a list.", quoted(name)))
+                        let problem = "is not a list that can be added to or taken from";
+                        Refusal::invalid_config(format!("Setting {} {problem}.", quoted(name)))
                     })?;
                     let list = new.get(name).map_or(default, Str::as_str);
                     new.insert(name.clone(), edit_list(list, operation, &value))

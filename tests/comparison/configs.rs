@@ -223,6 +223,67 @@ pub fn edit_brokers(side: &mut Side) {
     }
 }
 
+/// Offers the settings of consumer groups values around each of their bounds.
+pub fn group_values(side: &mut Side) {
+    let values = [
+        "", "x", "-1", "0", "4999", " 5000 ", "15000", "15001", "44999", "45000", "60000", "60001",
+    ];
+    for period in ["session.timeout", "heartbeat.interval", "assignment.interval"] {
+        let name = format!("consumer.{period}.ms");
+        let answers = values.map(|value| {
+            let request = validation(GROUP, "valued", &[(&name, SET, Some(value))]);
+            format!("{value:?}: {}", side.call(&request).responses[0].error_code)
+        });
+        side.note(&name, answers);
+    }
+}
+
+pub fn edit_groups(side: &mut Side) {
+    let (session, interval) = ("consumer.session.timeout.ms", "consumer.assignment.interval.ms");
+    let (default, tags) =
+        ("group.consumer.assignment.interval.ms", "streams.rack.aware.assignment.tags");
+    let look = |side: &mut Side, label: &str| {
+        side.settle();
+        side.ask_latest(&format!("after {label}"), &requests::describe(GROUP, "edited", &[]));
+        let list = ListConfigResourcesRequest { resource_types: vec![GROUP] };
+        side.ask_latest(&format!("listed after {label}"), &list);
+    };
+    let steps: [(&str, i8, &str, Edit); 14] = [
+        ("set", GROUP, "edited", (session, SET, Some("50000"))),
+        ("a default for all", BROKER, "", (default, SET, Some("7"))),
+        ("over the default", GROUP, "edited", (interval, SET, Some("8"))),
+        ("the default undone", BROKER, "", (default, DELETE, None)),
+        (
+            "an unlisted one",
+            GROUP,
+            "edited",
+            ("consumer.assignor.offload.enable", SET, Some("false")),
+        ),
+        (
+            "one without a default",
+            GROUP,
+            "edited",
+            ("share.isolation.level", SET, Some("read_committed")),
+        ),
+        ("append", GROUP, "edited", (tags, APPEND, Some("a"))),
+        ("a list", GROUP, "edited", (tags, SET, Some("a, b"))),
+        ("append to a number", GROUP, "edited", (session, APPEND, Some("1"))),
+        ("delete", GROUP, "edited", (session, DELETE, None)),
+        ("an unknown key", GROUP, "edited", ("nothing", SET, Some("1"))),
+        ("delete an unknown key", GROUP, "edited", ("nothing", DELETE, None)),
+        ("null", GROUP, "edited", (session, SET, None)),
+        ("no name", GROUP, "", (session, SET, Some("50000"))),
+    ];
+    for (label, resource_type, name, step) in steps {
+        side.ask_all(label, &edit(resource_type, name, &[step]));
+        look(side, label);
+    }
+    for (label, pairs) in [("replaced", &[(session, Some("46000"))][..]), ("emptied", &[])] {
+        side.ask_all(label, &replacement(GROUP, "edited", pairs));
+        look(side, label);
+    }
+}
+
 pub fn refusals(side: &mut Side) {
     side.create("refusing", 1, &[]);
     let set = |name, value| (name, SET, Some(value));
@@ -232,7 +293,20 @@ pub fn refusals(side: &mut Side) {
     for (resource_type, name, step, expected) in [
         (TOPIC, "refusing", ("flush.ms", 9, Some("1")), [failed, invalid]),
         (TOPIC, "refusing", set("min.cleanable.dirty.ratio", "NaN"), [E::NONE, E::INVALID_CONFIG]),
-        (GROUP, "any", set("consumer.session.timeout.ms", "50000"), [E::NONE, invalid]),
+        (GROUP, "any", set("share.session.timeout.ms", "1"), [E::INVALID_CONFIG, E::NONE]),
+        (
+            GROUP,
+            &"g".repeat(5000),
+            set("consumer.session.timeout.ms", "50000"),
+            [E::NONE, E::POLICY_VIOLATION],
+        ),
+        (BROKER, "1", set("group.consumer.assignment.interval.ms", "15001"), [invalid, E::NONE]),
+        (
+            BROKER,
+            "1",
+            set("transaction.partition.verification.enable", "false"),
+            [E::NONE, invalid],
+        ),
         (LOGGER, "1", set("nothing", "INFO"), [E::INVALID_CONFIG, invalid]),
         (CLIENT_METRICS, "any", set("interval.ms", "1000"), [E::NONE, invalid]),
         (BROKER, "1", set("max.connections", "1000"), [E::NONE, invalid]),

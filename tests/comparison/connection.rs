@@ -12,8 +12,10 @@ use crate::requests::{LATEST, metadata};
 use crate::side::Side;
 
 /// The keys that shardlog serves. Each must have the same versions as in Kafka.
-const SERVED: &[i16] =
-    &[0, 1, 2, 3, 18, 19, 20, 21, 22, 23, 32, 33, 35, 37, 43, 44, 55, 60, 74, 75];
+const SERVED: &[i16] = &[
+    0, 1, 2, 3, 8, 9, 10, 11, 12, 13, 14, 15, 16, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 32,
+    33, 35, 37, 42, 43, 44, 47, 55, 60, 61, 65, 66, 68, 69, 74, 75,
+];
 
 fn hello(name: &str, version: &str) -> ApiVersionsRequest {
     let (client_software_name, client_software_version) = (name.into(), version.into());
@@ -24,7 +26,7 @@ pub fn api_versions(side: &mut Side) {
     let mut response = side.call(&hello("test", "1.0"));
     let has_features =
         (!response.supported_features.is_empty(), !response.finalized_features.is_empty());
-    side.differs("features", has_features, [(true, true), (false, false)]);
+    side.note("has features", has_features);
     response.api_keys.sort_by_key(|api| api.api_key.0);
     let (served, others): (Vec<_>, Vec<_>) =
         response.api_keys.into_iter().partition(|api| SERVED.contains(&api.api_key.0));
@@ -99,7 +101,8 @@ pub fn closes(side: &mut Side) {
     for version in 0..3 {
         side.ask("Produce is advertised but refused", version, &topic.produce(0, &plain(1)));
     }
-    let is_answered = is_answered(side, &frame(ApiKey::LIST_GROUPS.0, 0, b""));
+    let is_answered =
+        is_answered(side, &frame(ApiKey::DESCRIBE_DELEGATION_TOKEN.0, 1, b"\0\0\0\0"));
     side.differs("an API that is not built", is_answered, [true, false]);
 }
 

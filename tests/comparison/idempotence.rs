@@ -91,7 +91,5 @@ pub fn transactions(side: &mut Side) {
     side.ask_all("an id, but a plain batch", &named(topic.produce(0, &plain(1))));
     let batch = edited(idempotent(1, 0, 0, 1), |batch| batch.header.attributes |= 1 << 4);
     side.ask_all("a transactional batch, but no id", &topic.produce(0, &batch));
-    let code =
-        side.call(&named(topic.produce(0, &batch))).responses[0].partition_responses[0].error_code;
-    side.differs("no coordinator", code, [E::NOT_ENOUGH_REPLICAS, E::INVALID_TXN_STATE]);
+    side.ask_all("no coordinator", &named(topic.produce(0, &batch)));
 }

@@ -70,15 +70,7 @@ pub fn auto_creation(side: &mut Side) {
 
     let internal = "__transaction_state";
     side.ask_latest("internal", &creating(internal));
-    if side.is_kafka() {
-        eventually("the topic", || {
-            side.call(&metadata(&[internal])).topics[0].topic_id != TopicId::ZERO
-        });
-    }
-    side.settle();
-    let code = side.call(&metadata(&[internal])).topics[0].error_code;
-    side.differs("internal", code, [ErrorCode::NONE, ErrorCode::UNKNOWN_TOPIC_OR_PARTITION]);
-    side.call(&delete_topics(&[internal]));
+    eventually("the topic", || side.call(&metadata(&[internal])).topics[0].topic_id != TopicId::ZERO);
     side.settle();
 }
 

@@ -26,11 +26,19 @@ pub struct Aliases {
     address: SocketAddr,
     /// An id's alias is its place here, so it must recur on one side where it does on the other.
     topic_ids: Vec<TopicId>,
+    /// Those that the broker handed out. One that a scenario made up stays as it is.
+    pub producer_ids: Vec<ProducerId>,
+    member_ids: Vec<Str>,
 }
 
 impl Aliases {
     pub fn new(address: SocketAddr) -> Self {
-        Self { address, topic_ids: vec![TopicId::ZERO] }
+        Self {
+            address,
+            topic_ids: vec![TopicId::ZERO],
+            producer_ids: Vec::new(),
+            member_ids: Vec::new(),
+        }
     }
 
     pub fn topic(&mut self, id: &mut TopicId) {
@@ -39,6 +47,26 @@ impl Aliases {
             self.topic_ids.len() - 1
         });
         *id = TopicId(Uuid((place as u128).to_be_bytes()));
+    }
+
+    fn producer(&self, id: &mut ProducerId) {
+        if let Some(place) = self.producer_ids.iter().position(|known| known == id) {
+            *id = ProducerId(1_000_000 + place as i64);
+        }
+    }
+
+    /// Keeps what precedes the UUID of a classic member's id, and any id that a scenario made up.
+    fn member(&mut self, id: &mut Str) {
+        let random_bytes = match id.len() {
+            37.. => 36,
+            _ if id.parse::<Uuid>().is_ok() => id.len(),
+            _ => return,
+        };
+        if !self.member_ids.contains(id) {
+            self.member_ids.push(id.clone());
+        }
+        let place = self.member_ids.iter().take_while(|known| *known != id).count();
+        *id = format!("{}#{place}", &id[..id.len() - random_bytes]).into();
     }
 
     fn address(&self, host: &mut Str, port: &mut i32) {
@@ -60,6 +88,14 @@ macro_rules! normal {
 }
 
 normal! {
+    add_offsets_to_txn::AddOffsetsToTxnResponse => |_, _| ();
+    add_partitions_to_txn::AddPartitionsToTxnResponse => |it, _| {
+        it.results_by_transaction.sort_by_key(|result| result.transactional_id.clone());
+        let batched = it.results_by_transaction.iter_mut().flat_map(|r| &mut r.topic_results);
+        for topic in batched.chain(&mut it.results_by_topic_v3_and_below) {
+            topic.results_by_partition.sort_by_key(|partition| partition.partition_index);
+        }
+    };
     alter_configs::AlterConfigsResponse => |it, _| {
         it.responses.iter_mut().for_each(|r| prose(r.error_code, &mut r.error_message));
     };
@@ -68,6 +104,26 @@ normal! {
         it.api_keys.retain(|api| api.api_key == ApiKey::API_VERSIONS);
         (it.supported_features, it.finalized_features) = Default::default();
         it.finalized_features_epoch = -1;
+    };
+    consumer_group_describe::ConsumerGroupDescribeResponse => |it, aliases| for group in &mut it.groups {
+        prose(group.error_code, &mut group.error_message);
+        for member in &mut group.members {
+            aliases.member(&mut member.member_id);
+            member.subscribed_topic_names.sort();
+            for assignment in [&mut member.assignment, &mut member.target_assignment] {
+                assignment.topic_partitions.sort_by_key(|topic| topic.topic_name.clone());
+                assignment.topic_partitions.iter_mut().for_each(|t| aliases.topic(&mut t.topic_id));
+            }
+        }
+        group.members.sort_by_key(|member| member.member_id.clone());
+    };
+    consumer_group_heartbeat::ConsumerGroupHeartbeatResponse => |it, aliases| {
+        prose(it.error_code, &mut it.error_message);
+        it.member_id.iter_mut().for_each(|id| aliases.member(id));
+        if let Some(assignment) = &mut it.assignment {
+            assignment.topic_partitions.iter_mut().for_each(|t| aliases.topic(&mut t.topic_id));
+            assignment.topic_partitions.sort_by_key(|topic| topic.topic_id);
+        }
     };
     create_partitions::CreatePartitionsResponse => |it, _| {
         it.results.sort_by_key(|result| result.name.clone());
@@ -79,6 +135,10 @@ normal! {
             aliases.topic(&mut topic.topic_id);
             prose(topic.error_code, &mut topic.error_message);
         }
+    };
+    delete_groups::DeleteGroupsResponse => |it, _| {
+        it.results.sort_by_key(|result| result.group_id.clone());
+        it.results.iter_mut().for_each(|r| prose(r.error_code, &mut r.error_message));
     };
     delete_records::DeleteRecordsResponse => |it, _| {
         it.topics.sort_by_key(|topic| topic.name.clone());
@@ -104,6 +164,11 @@ normal! {
             *text = text.chars().take(1).map(|_| '…').collect();
         }
     };
+    describe_groups::DescribeGroupsResponse => |it, aliases| for group in &mut it.groups {
+        prose(group.error_code, &mut group.error_message);
+        group.members.iter_mut().for_each(|member| aliases.member(&mut member.member_id));
+        group.members.sort_by_key(|member| member.member_id.clone());
+    };
     describe_log_dirs::DescribeLogDirsResponse => |it, _| for result in &mut it.results {
         let name = result.log_dir.strip_prefix('/').and_then(|path| path.rsplit('/').next());
         result.log_dir = name.unwrap_or("not absolute").into();
@@ -111,6 +176,16 @@ normal! {
         result.usable_bytes = result.usable_bytes.signum();
         result.topics.sort_by_key(|topic| topic.name.clone());
         result.topics.iter_mut().for_each(|t| t.partitions.sort_by_key(|p| p.partition_index));
+    };
+    describe_producers::DescribeProducersResponse => |it, aliases| {
+        for partition in it.topics.iter_mut().flat_map(|topic| &mut topic.partitions) {
+            prose(partition.error_code, &mut partition.error_message);
+            for producer in &mut partition.active_producers {
+                aliases.producer(&mut producer.producer_id);
+                clock(&mut producer.last_timestamp);
+            }
+            partition.active_producers.sort_by_key(|producer| producer.producer_id);
+        }
     };
     // The two quorums keep different logs.
     describe_quorum::DescribeQuorumResponse => |it, _| {
@@ -131,25 +206,60 @@ normal! {
     describe_topic_partitions::DescribeTopicPartitionsResponse => |it, aliases| {
         it.topics.iter_mut().for_each(|topic| aliases.topic(&mut topic.topic_id));
     };
+    describe_transactions::DescribeTransactionsResponse => |it, aliases| {
+        for state in &mut it.transaction_states {
+            aliases.producer(&mut state.producer_id);
+            clock(&mut state.transaction_start_time_ms);
+            state.topics.sort_by_key(|topic| topic.topic.clone());
+            state.topics.iter_mut().for_each(|topic| topic.partitions.sort());
+        }
+    };
     elect_leaders::ElectLeadersResponse => |it, _| {
         it.replica_election_results.sort_by_key(|result| result.topic.clone());
         for result in it.replica_election_results.iter_mut().flat_map(|t| &mut t.partition_result) {
             prose(result.error_code, &mut result.error_message);
         }
     };
+    end_txn::EndTxnResponse => |it, aliases| aliases.producer(&mut it.producer_id);
     fetch::FetchResponse => |it, aliases| {
         it.session_id = it.session_id.signum();
         it.node_endpoints.iter_mut().for_each(|n| aliases.address(&mut n.host, &mut n.port));
         for topic in &mut it.responses {
             aliases.topic(&mut topic.topic_id);
-            topic.partitions.iter_mut().flat_map(|p| &mut p.records).for_each(spell_out);
+            for partition in &mut topic.partitions {
+                partition.records.iter_mut().for_each(|records| spell_out(records, aliases));
+                if let Some(aborted) = &mut partition.aborted_transactions {
+                    // Kafka lists some that begin after all that it may return.
+                    aborted.retain(|it| it.first_offset < partition.last_stable_offset);
+                    aborted.iter_mut().for_each(|it| aliases.producer(&mut it.producer_id));
+                }
+            }
         }
     };
+    find_coordinator::FindCoordinatorResponse => |it, aliases| {
+        // Kafka has prose even for success.
+        it.error_message = None;
+        aliases.address(&mut it.host, &mut it.port);
+        for coordinator in &mut it.coordinators {
+            prose(coordinator.error_code, &mut coordinator.error_message);
+            aliases.address(&mut coordinator.host, &mut coordinator.port);
+        }
+    };
+    heartbeat::HeartbeatResponse => |_, _| ();
     incremental_alter_configs::IncrementalAlterConfigsResponse => |it, _| {
         it.responses.iter_mut().for_each(|r| prose(r.error_code, &mut r.error_message));
     };
     init_producer_id::InitProducerIdResponse => |it, _| {
         it.producer_id = it.producer_id.min(ProducerId(0));
+    };
+    join_group::JoinGroupResponse => |it, aliases| {
+        aliases.member(&mut it.member_id);
+        aliases.member(&mut it.leader);
+        it.members.iter_mut().for_each(|member| aliases.member(&mut member.member_id));
+        it.members.sort_by_key(|member| member.member_id.clone());
+    };
+    leave_group::LeaveGroupResponse => |it, aliases| {
+        it.members.iter_mut().for_each(|member| aliases.member(&mut member.member_id));
     };
     list_config_resources::ListConfigResourcesResponse => |it, _| {
         it.config_resources.sort_by_key(|r| (r.resource_type, r.resource_name.clone()));
@@ -161,6 +271,11 @@ normal! {
             topic.partitions.iter_mut().for_each(|partition| clock(&mut partition.timestamp));
         }
     };
+    list_transactions::ListTransactionsResponse => |it, aliases| {
+        it.unknown_state_filters.sort();
+        it.transaction_states.sort_by_key(|state| state.transactional_id.clone());
+        it.transaction_states.iter_mut().for_each(|state| aliases.producer(&mut state.producer_id));
+    };
     metadata::MetadataResponse => |it, aliases| {
         it.cluster_id.iter_mut().for_each(cluster_id);
         it.brokers.iter_mut().for_each(|b| aliases.address(&mut b.host, &mut b.port));
@@ -168,6 +283,28 @@ normal! {
         for topic in &mut it.topics {
             aliases.topic(&mut topic.topic_id);
             topic.partitions.sort_by_key(|partition| partition.partition_index);
+        }
+    };
+    offset_commit::OffsetCommitResponse => |it, aliases| {
+        for topic in &mut it.topics {
+            aliases.topic(&mut topic.topic_id);
+            topic.partitions.sort_by_key(|partition| partition.partition_index);
+        }
+        it.topics.sort_by_key(|topic| (topic.name.clone(), topic.topic_id));
+    };
+    offset_delete::OffsetDeleteResponse => |it, _| {
+        it.topics.sort_by_key(|topic| topic.name.clone());
+        it.topics.iter_mut().for_each(|t| t.partitions.sort_by_key(|p| p.partition_index));
+    };
+    offset_fetch::OffsetFetchResponse => |it, aliases| {
+        it.topics.sort_by_key(|topic| topic.name.clone());
+        it.topics.iter_mut().for_each(|t| t.partitions.sort_by_key(|p| p.partition_index));
+        for group in &mut it.groups {
+            for topic in &mut group.topics {
+                aliases.topic(&mut topic.topic_id);
+                topic.partitions.sort_by_key(|partition| partition.partition_index);
+            }
+            group.topics.sort_by_key(|topic| (topic.name.clone(), topic.topic_id));
         }
     };
     offset_for_leader_epoch::OffsetForLeaderEpochResponse => |_, _| ();
@@ -188,6 +325,14 @@ normal! {
             }
         }
         it.responses.sort_by_key(|topic| (topic.name.clone(), topic.topic_id));
+    };
+    sync_group::SyncGroupResponse => |_, _| ();
+    txn_offset_commit::TxnOffsetCommitResponse => |it, aliases| {
+        it.topics.iter_mut().for_each(|topic| aliases.topic(&mut topic.topic_id));
+    };
+    write_txn_markers::WriteTxnMarkersResponse => |it, aliases| for marker in &mut it.markers {
+        aliases.producer(&mut marker.producer_id);
+        marker.topics.iter_mut().for_each(|t| t.partitions.sort_by_key(|p| p.partition_index));
     };
 }
 
@@ -213,7 +358,7 @@ fn clock(time_ms: &mut i64) {
 
 /// Replaces batches with a text of all that a consumer learns from them. That leaves out how well a
 /// codec has done, and the start of a batch that a limit has cut off.
-fn spell_out(records: &mut Records) {
+fn spell_out(records: &mut Records, aliases: &Aliases) {
     let Records::Bytes(bytes) = records else { unreachable!("only an encoder has gaps") };
     let mut text = String::new();
     while let Some(mut batch) = Batch::parse(bytes.clone()) {
@@ -222,6 +367,11 @@ fn spell_out(records: &mut Records) {
         if batch.header.timestamp_type() == TimestampType::LogAppendTime {
             clock(&mut batch.header.max_timestamp_ms);
         }
+        if batch.header.is_control() {
+            clock(&mut batch.header.base_timestamp_ms);
+            clock(&mut batch.header.max_timestamp_ms);
+        }
+        aliases.producer(&mut batch.header.producer_id);
         let header = BatchHeader { length: 0, crc: 0, ..batch.header };
         text += &format!("{header:?} {:?} ", batch.to_records());
     }

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use harness::{Broker, Client, Kafka, Settings, eventually};
 use protocol::messages::create_topics::CreateTopicsRequest;
-use protocol::{ErrorCode, Request};
+use protocol::{ErrorCode, ProducerId, Request};
 
 use crate::Scenario;
 use crate::normal::{Aliases, Normal};
@@ -126,6 +126,11 @@ impl Side {
         self.aliases.topic(&mut created.topic_id.clone());
         self.settle();
         Topic { name: name.into(), id: created.topic_id }
+    }
+
+    /// Has the answers show this id, which the broker chose, by when it was first seen.
+    pub fn alias_producer(&mut self, id: ProducerId) {
+        self.aliases.producer_ids.push(id);
     }
 
     /// Waits until every change so far has taken effect. Kafka answers before that, and shows a

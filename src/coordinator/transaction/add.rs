@@ -56,6 +56,7 @@ impl Call for AddPartitions {
         let phase = all.store.get(id).map(|transaction| transaction.phase);
         let answer = match refusal {
             Some(codes) => codes,
+            None if id.is_empty() => self.for_each(ErrorCode::INVALID_REQUEST),
             None if self.verify_only => self.verify(all.store.get(id)),
             None if matches!(phase, Some(Phase::Prepared(_))) => {
                 return all.park(self, responder, turn);
