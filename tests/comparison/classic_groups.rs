@@ -6,7 +6,7 @@ use protocol::messages::leave_group::{LeaveGroupRequest, MemberIdentity};
 use protocol::messages::sync_group::SyncGroupRequest;
 use protocol::{ErrorCode as E, Request};
 
-use crate::members::{Classic, await_coordinators, await_state, commit, describe_classic};
+use crate::members::{Change, Classic, await_coordinators, await_state, commit, describe_classic};
 use crate::side::Side;
 
 const LATEST: i16 = *JoinGroupRequest::VERSIONS.end();
@@ -94,7 +94,7 @@ pub fn refusals(side: &mut Side) {
     settle(side, &a, &b);
 
     let other = vec![JoinGroupRequestProtocol { name: "other".into(), metadata: Bytes::new() }];
-    let joins: [(&str, &dyn Fn(&mut JoinGroupRequest)); 9] = [
+    let joins: [Change<'_, JoinGroupRequest>; _] = [
         ("no group id", &|it| it.group_id = "".into()),
         ("a short session", &|it| it.session_timeout_ms = 1),
         ("a long session", &|it| it.session_timeout_ms = i32::MAX),
@@ -117,7 +117,7 @@ pub fn refusals(side: &mut Side) {
     side.ask_all("a first join with no protocol", &blank);
     await_state(side, "never-joined", "Empty", 0);
 
-    let changes: [(&str, &dyn Fn(&mut Classic)); 5] = [
+    let changes: [Change<'_, Classic>; _] = [
         ("an old generation", &|it| it.generation = 1),
         ("an unknown instance", &|it| it.join.group_instance_id = Some("none".into())),
         ("an unknown member", &|it| it.join.member_id = "nobody".into()),

@@ -64,7 +64,7 @@ pub fn commits(side: &mut Side) {
     let answered = side.call(&several).groups.len();
     side.differs("a group that is named twice", answered, [3, 2]);
 
-    let changes: [(&str, &dyn Fn(&mut OffsetCommitRequest)); 13] = [
+    let changes: [Change<'_, OffsetCommitRequest>; _] = [
         ("no group id", &|it| it.group_id = "".into()),
         ("a generation", &|it| it.generation_id_or_member_epoch = 0),
         ("a member", &|it| it.member_id = "someone".into()),

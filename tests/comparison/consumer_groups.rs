@@ -105,7 +105,7 @@ pub fn refusals(side: &mut Side) {
     let [topic] = topics(side, group);
     let mut a = Consumer::new(group, "a", &[&topic]);
     a.beat(side, "a joins");
-    let changes: [(&str, &dyn Fn(&mut Request)); 16] = [
+    let changes: [Change<'_, Request>; _] = [
         ("a blank group id", &|it| it.group_id = " ".into()),
         ("a blank instance id", &|it| it.instance_id = Some("".into())),
         ("a blank rack", &|it| it.rack_id = Some("".into())),

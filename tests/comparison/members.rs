@@ -21,6 +21,9 @@ use crate::requests::{TIMEOUT_MS, Topic};
 use crate::side::Side;
 use crate::transactor::find_coordinator;
 
+/// A label, and what it does to a sound request.
+pub type Change<'a, T> = (&'a str, &'a dyn Fn(&mut T));
+
 /// A member that speaks the classic protocol, on a connection of its own.
 pub struct Classic {
     pub join: JoinGroupRequest,
