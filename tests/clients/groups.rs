@@ -34,6 +34,8 @@ fn of_kafka_python() {
     members_come_and_go(&mut Rig::start(Driver::KafkaPython), &[Eager]);
 }
 
+/// Slow, since kafkajs finds a new coordinator only by joining as a new member, and the group then
+/// waits for the old one's session to end.
 #[test]
 fn of_kafkajs() {
     members_come_and_go(&mut Rig::start(Driver::KafkaJs), &[Eager]);
