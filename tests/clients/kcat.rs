@@ -35,7 +35,6 @@ fn every_client_consumes_what_it_produces() {
         .run_with_input(&lines.concat());
         let producing_ms = start_ms..=now_ms();
 
-        stored::assert_produced_with(&broker, topic, codec);
         let found = Driver::FranzGo.consume(&broker, &[topic]);
         let index_of = |record: &Record| -> usize {
             str::from_utf8(record.key.as_ref().unwrap()).unwrap().parse().unwrap()
@@ -55,6 +54,9 @@ fn every_client_consumes_what_it_produces() {
             assert!(producing_ms.contains(&record.timestamp_ms), "{record:?}");
         }
         all.extend(found);
+    }
+    for &codec in Driver::Kcat.codecs() {
+        stored::assert_produced_with(&broker, codec_name(codec), codec);
     }
     assert_all_consume(&broker, &all);
 }

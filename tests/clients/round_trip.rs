@@ -22,12 +22,15 @@ fn check(producer: Driver) {
         create_topic(&broker, topic, &[]);
 
         producer.produce(&broker, codec, &records);
+        expected.extend(records);
+    }
 
+    for &codec in producer.codecs() {
+        let topic = codec_name(codec);
         stored::assert_produced_with(&broker, topic, codec);
         for batch in stored::batches(&broker, topic) {
             assert!(batch.producer_id.0 >= 0, "{producer:?} was not idempotent: {batch:?}");
         }
-        expected.extend(records);
     }
     assert_all_consume(&broker, &expected);
 }
