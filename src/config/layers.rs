@@ -109,6 +109,10 @@ pub(crate) struct TopicConfig {
 }
 
 impl TopicConfig {
+    pub fn syncs_every_write(&self) -> bool {
+        self.flush_messages == Some(1) || self.flush_ms == Some(0)
+    }
+
     fn read<'a>(get: impl Fn(&'static str) -> Value<'a>) -> Self {
         let policy = get("cleanup.policy").list();
         let unless_never = |name| Some(get(name).integer()).filter(|&n| n != i64::MAX as u64);

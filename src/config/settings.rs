@@ -41,6 +41,8 @@ pub(crate) struct Settings {
     pub cores: Option<Vec<usize>>,
     /// Each shard's budget for requests, tails and replies.
     pub shard_memory_bytes: usize,
+    /// For each shard. 0 is no journal.
+    pub journal_bytes: u64,
     pub log_level: Level,
     pub auto_create_topics: bool,
     pub delete_topic_enable: bool,
@@ -159,6 +161,7 @@ impl Settings {
             metadata_log_dir: get("metadata.log.dir").text().map(PathBuf::from),
             cores: cores(given)?,
             shard_memory_bytes: get("shard.memory.bytes").integer(),
+            journal_bytes: get("shard.journal.bytes").integer(),
             log_level: get("shard.log.level").to_string().parse().unwrap_or(Level::INFO),
             auto_create_topics: get("auto.create.topics.enable").boolean(),
             delete_topic_enable: get("delete.topic.enable").boolean(),

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use futures_lite::future::{block_on, poll_once};
 use protocol::records::{Batch, BatchBuilder, Marker, Outcome, Record};
-use protocol::{ErrorCode, LeaderEpoch, Offset, ProducerEpoch, ProducerId, TopicId, Uuid};
+use protocol::{ErrorCode, Offset, ProducerEpoch, ProducerId, TopicId, Uuid};
 
 use super::{Call, Coordinator, Event, Markers, Moment, Runtime, pack};
 use crate::config::Settings;
@@ -28,7 +28,6 @@ pub(super) struct Rig<C> {
     /// Those that are due to be written. Hand them to [`Self::turn`] once they are.
     pub(super) markers: Vec<Markers>,
     pub(super) producer_ids: Range<i64>,
-    epoch: LeaderEpoch,
     next_offset: Offset,
     random: Cell<u128>,
     coordinator: PhantomData<C>,
@@ -60,7 +59,6 @@ impl<C: Coordinator + Default> Rig<C> {
             commits_at_once: true,
             markers: Vec::new(),
             producer_ids: 0..1_000_000,
-            epoch: LeaderEpoch(0),
             next_offset: Offset::ZERO,
             random: Cell::new(1),
             coordinator: PhantomData,
@@ -91,7 +89,6 @@ impl<C: Coordinator + Default> Rig<C> {
             wall_ms: self.wall_ms,
             image: &self.image,
             settings: &self.settings,
-            epoch: self.epoch,
             next_offset: self.next_offset,
             batch_bytes_max: 1_048_588,
             random: &random,
@@ -171,7 +168,6 @@ impl<C: Coordinator + Default> Rig<C> {
     pub(super) fn fail_over(&mut self) {
         self.runtime = Runtime::new(Box::new(C::default()));
         self.log.iter().for_each(|batch| self.runtime.replay(batch).unwrap());
-        self.epoch.0 += 1;
         self.markers.clear();
         self.commit();
         self.turn(Event::Start);

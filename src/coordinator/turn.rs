@@ -4,9 +4,7 @@ use std::ops::Range;
 use std::time::Instant;
 
 use protocol::records::{Batch, BatchBuilder, Outcome};
-use protocol::{
-    ErrorCode, LeaderEpoch, Offset, PartitionIndex, ProducerEpoch, ProducerId, RecordKey, Str,
-};
+use protocol::{ErrorCode, Offset, PartitionIndex, ProducerEpoch, ProducerId, RecordKey, Str};
 use smallvec::SmallVec;
 
 use super::{Responder, Transactional};
@@ -19,8 +17,6 @@ pub(crate) struct Moment<'a> {
     pub(crate) wall_ms: i64,
     pub(crate) image: &'a Image,
     pub(crate) settings: &'a Settings,
-    /// The leader epoch of the coordinator's partition.
-    pub(crate) epoch: LeaderEpoch,
     /// The offset that the next record gets.
     pub(crate) next_offset: Offset,
     /// The topic's `max.message.bytes`. It is for the rules to keep: no batch is refused later.

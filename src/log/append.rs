@@ -6,6 +6,7 @@ use bytes::{Bytes, BytesMut};
 use protocol::records::{Batch, BatchHeader};
 
 use super::index::{Entry, OffsetEntry, TimeEntry};
+use super::journal::{Place, Promise};
 use super::segment::{Segment, Summary};
 use super::tail::{Held, Origin};
 use super::{Aborted, Log};
@@ -43,7 +44,8 @@ impl Appended {
 
 impl<H: Host> Log<H> {
     /// Appends batches that follow the log, in offsets and in epochs, and returns once they would
-    /// survive a kill. Offsets may be skipped.
+    /// survive a kill, and where that is cheap a power cut too if `config` asks for it. Offsets may
+    /// be skipped.
     /// The result says whether a segment was filled, which is the time for a checkpoint.
     pub(crate) async fn append(
         &self,
@@ -122,22 +124,38 @@ impl<H: Host> Log<H> {
 
     async fn write(
         &self,
-        segment: &Segment<H>,
+        segment: &Rc<Segment<H>>,
         batches: &[Appended],
         config: &TopicConfig,
         now_ms: i64,
     ) -> Result<(), DiskError> {
-        let copies = copy_small_parts(batches);
-        let file = segment.data.get(&self.storage, Open::Existing).await?;
-        let write = self.host().write_at(&file, segment.size_bytes(), gather(batches, &copies));
-        write.await.during("write", segment.data.path())?;
+        // A sync of the journal does nothing for earlier bytes that are not in it.
+        let is_durable = config.syncs_every_write() && self.synced_offset() == self.end_offset();
+        let promise = if is_durable { Promise::PowerCut } else { Promise::Kill };
+        let place = Place { base_offset: segment.base_offset(), position: segment.size_bytes() };
+        let len = batches.iter().map(|appended| appended.batch.header.size_bytes()).sum();
+        let mut copies = None;
+        let entry = self.journal(promise, place, len, |bytes| copy_whole(batches, bytes));
+        if let Some(entry) = &entry {
+            entry.kept().await?;
+            self.stage(segment, len, |bytes| copy_whole(batches, bytes));
+        } else {
+            let pieces = gather(batches, copies.insert(copy_small_parts(batches)));
+            segment.data.write_staged(&self.storage).await?;
+            let file = segment.data.get(&self.storage, Open::Existing).await?;
+            let write = self.host().write_at(&file, place.position, pieces);
+            write.await.during("write", segment.data.path())?;
+        }
 
         for Appended { batch: Batch { header, .. }, aborted, .. } in batches {
             self.state.borrow_mut().note(header, *aborted);
             segment.extend(header, *aborted, config.index_interval_bytes, now_ms);
         }
+        if entry.is_some() && is_durable {
+            self.state.borrow_mut().synced_offset = segment.next_offset();
+        }
         if self.storage.tails.has_readers(&self.tail) {
-            self.hold(batches, copies);
+            self.hold(batches, copies.unwrap_or_else(|| copy_small_parts(batches)));
         } else {
             self.tail.clear();
         }
@@ -182,6 +200,13 @@ fn is_due_to_roll(
     summary.size_bytes + next.size_bytes() as u64 > config.segment_bytes
         || age_ms > segment_ms - jitter_ms
         || next.last_offset() - summary.base_offset > i32::MAX.into()
+}
+
+fn copy_whole(batches: &[Appended], bytes: &mut Vec<u8>) {
+    for Appended { batch, .. } in batches {
+        bytes.extend_from_slice(&batch.header.to_bytes());
+        bytes.extend_from_slice(&batch.records);
+    }
 }
 
 /// Every header, and the records of the small batches, in one buffer.

@@ -29,6 +29,8 @@ protocol::message! {
         pub(super) cleaned_offset: Offset,
         /// The segment whose files may still have the names of a clean's draft, if there is one.
         pub(super) swapping: Offset = Offset::NONE,
+        /// Only the journal's entries of this generation belong to the log.
+        pub(super) journal_generation: u64,
     }
 }
 
@@ -76,6 +78,7 @@ impl<H: Host> Log<H> {
             segments: state.segments.iter().map(|segment| segment.describe()).collect(),
             epochs: state.epochs.clone(),
             derived,
+            journal_generation: self.journal_generation.get(),
             ..Checkpoint::default()
         };
         let mut points = self.points.borrow_mut();
@@ -149,6 +152,7 @@ impl<H: Host> Log<H> {
         for segment in &unsynced {
             let size_bytes = segment.size_bytes();
             if segment.synced_bytes.get() < size_bytes {
+                segment.data.write_staged(&self.storage).await?;
                 let file = segment.data.get(&self.storage, Open::Existing).await?;
                 self.host().sync(&file, urgency).await.during("sync", segment.data.path())?;
                 segment.synced_bytes.set(size_bytes);
@@ -158,7 +162,9 @@ impl<H: Host> Log<H> {
             self.host().sync_dir(&self.path, urgency).await.during("sync", &self.path)?;
             unsynced.iter().for_each(|segment| segment.named.set(true));
         }
-        self.state.borrow_mut().synced_offset = end_offset;
+        // The journal may have synced more meanwhile.
+        let synced_offset = &mut self.state.borrow_mut().synced_offset;
+        *synced_offset = end_offset.max(*synced_offset);
         Ok(())
     }
 

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use protocol::records::{Batch, BatchHeader, Checksum, Marker};
 
 use super::Storage;
-use super::files::LazyFile;
+use super::staged::DataFile;
 use crate::host::{Host, Open};
 use crate::stored::{DiskError, During};
 
@@ -31,9 +31,10 @@ pub(super) struct Cursor<'a, H: Host> {
 impl<'a, H: Host> Cursor<'a, H> {
     pub(super) async fn open(
         storage: &'a Storage<H>,
-        data: &'a LazyFile<H>,
+        data: &'a DataFile<H>,
         range: Range<u64>,
     ) -> Result<Self, DiskError> {
+        data.write_staged(storage).await?;
         let file = data.get(storage, Open::Existing).await?;
         let (host, path) = (&storage.host, data.path());
         Ok(Self {

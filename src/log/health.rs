@@ -26,6 +26,7 @@ impl<H: Host> Log<H> {
         }
         self.drop_captured_points();
         self.invalidate_reads();
+        self.discard_staged().await;
     }
 
     pub(crate) fn has_failed(&self) -> bool {

@@ -15,6 +15,7 @@ mod epochs;
 mod files;
 mod health;
 mod index;
+mod journal;
 mod read;
 mod rebuild;
 mod recovery;
@@ -24,6 +25,7 @@ mod scan;
 mod search;
 mod segment;
 mod sparse;
+mod staged;
 mod tail;
 #[cfg(test)]
 mod tests;
@@ -34,7 +36,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 
 pub(crate) use aborted::Aborted;
 use aborted::RecentAborts;
@@ -46,6 +48,8 @@ pub(crate) use epochs::EpochEnd;
 use epochs::Epochs;
 use files::OpenFiles;
 use health::{Health, Lock};
+pub(crate) use journal::replay_journals;
+use journal::{Journal, Membership};
 use protocol::records::BatchHeader;
 use protocol::{LeaderEpoch, Offset, TopicId};
 pub(crate) use read::{Allowance, Fetched, Span};
@@ -56,27 +60,37 @@ use tail::{Tail, Tails};
 
 use crate::host::Host;
 
-/// What the logs of one shard share: its host, and its allowances of descriptors and memory.
+/// What the logs of one shard share: its host, its journal, and its descriptors and memory.
 pub(crate) struct Storage<H: Host> {
     host: H,
     files: OpenFiles<H>,
     tails: Tails,
+    journal: Journal<H>,
 }
 
 impl<H: Host> Storage<H> {
-    pub(crate) fn new(host: H, open_files_max: usize, tail_bytes_max: usize) -> Rc<Self> {
+    /// [`Self::reclaim_journal`] must be run beside the logs.
+    pub(crate) fn new(
+        host: H,
+        open_files_max: usize,
+        tail_bytes_max: usize,
+        journal_file_bytes_max: u64,
+    ) -> Rc<Self> {
         let (files, tails) = (OpenFiles::new(open_files_max), Tails::new(tail_bytes_max));
-        Rc::new(Self { host, files, tails })
+        Rc::new(Self { host, files, tails, journal: Journal::new(journal_file_bytes_max) })
     }
 
-    /// Lets go of the descriptors and tails that nothing has used since the last sweep.
+    /// Lets go of the descriptors and tails that nothing has used since the last sweep, and has
+    /// what is in the journal written to its segments.
     pub(crate) fn sweep(&self) {
         self.files.sweep();
         self.tails.sweep();
+        self.journal.sweep();
     }
 }
 
 pub(crate) struct Log<H: Host> {
+    this: Weak<Self>,
     storage: Rc<Storage<H>>,
     path: PathBuf,
     topic_id: TopicId,
@@ -90,6 +104,9 @@ pub(crate) struct Log<H: Host> {
     /// The numbers of the captured points that are still worth saving.
     points: RefCell<Range<u64>>,
     is_marked_sparse: Cell<bool>,
+    /// What its entries in the journal, and its checkpoints, are marked with.
+    journal_generation: Cell<u64>,
+    membership: RefCell<Option<Membership<H>>>,
 }
 
 /// Differs once any batch has left the log, or has been replaced.

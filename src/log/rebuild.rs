@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use protocol::Offset;
 use protocol::records::BatchHeader;
-use protocol::{LeaderEpoch, Offset};
 
 use super::aborted::{OpenTransactions, Page};
 use super::checkpoint::Checkpoint;
@@ -59,7 +59,8 @@ pub(super) async fn rebuild_indexes<H: Host>(
         let segment = Segment::empty(directory, old.base_offset, old.created_ms);
         tracing::warn!("rebuilding the indexes of {:?}", segment.data.path());
         trim_indexes(storage, &segment, *lengths).await?;
-        scan.extend(storage, &segment, old.size_bytes, LeaderEpoch::NONE, pass).await?;
+        // Batches before the log's start may be of a fork, with epochs above those that follow.
+        scan.extend(storage, &segment, old.size_bytes, None, pass).await?;
         if segment.size_bytes() < old.size_bytes || segment.next_offset() != old.next_offset {
             let problem = format!("the batch at byte {} is bad", segment.size_bytes());
             return Err(DiskError::damaged(segment.data.path(), problem));

@@ -46,25 +46,26 @@ impl<H: Host> Log<H> {
         storage: &Rc<Storage<H>>,
         path: PathBuf,
         topic_id: TopicId,
-    ) -> Result<Self, DiskError> {
+    ) -> Result<Rc<Self>, DiskError> {
         storage.host.create_dir(&path).await.during("create", &path)?;
         // First, so that a directory with a checkpoint is known to have a lasting name.
         stored::sync_parent(&storage.host, &path, URGENCY).await?;
         let segment = Segment::create(storage, &path, Offset::ZERO).await?;
-        let checkpoint = Checkpoint { topic_id, ..Checkpoint::default() };
+        let journal_generation = storage.host.random() as u64;
+        let checkpoint = Checkpoint { topic_id, journal_generation, ..Checkpoint::default() };
         let log = Self::new(storage, path, &checkpoint, [Rc::new(segment)].into());
         log.checkpoint(log.capture(Bytes::new()), URGENCY).await?;
         Ok(log)
     }
 
-    /// Opens the log in an existing directory. With None, the directory is gone.
+    /// Opens the log in an existing directory, once the journals have been replayed. With None, the directory is gone.
     pub(crate) async fn open(
         storage: &Rc<Storage<H>>,
         path: PathBuf,
         topic_id: TopicId,
         config: &TopicConfig,
         derived: &mut impl Replay,
-    ) -> Result<Option<Self>, DiskError> {
+    ) -> Result<Option<Rc<Self>>, DiskError> {
         let (host, checkpoint_path) = (&storage.host, path.join(checkpoint::FILE_NAME));
         let mut entries = host.list(&path).await.during("list", &path)?;
         let stored = stored::load::<Checkpoint>(host, &checkpoint_path).await?;
@@ -163,7 +164,7 @@ impl<H: Host> Log<H> {
         path: PathBuf,
         checkpoint: &Checkpoint,
         segments: VecDeque<Rc<Segment<H>>>,
-    ) -> Self {
+    ) -> Rc<Self> {
         let start_offset = checkpoint.start_offset;
         let synced_offset = segments.back().map_or(start_offset, |last| last.next_offset());
         let state = State {
@@ -177,7 +178,8 @@ impl<H: Host> Log<H> {
             sealed_offset: checkpoint.sealed_offset(),
             cleaned_offset: checkpoint.cleaned_offset,
         };
-        Self {
+        Rc::new_cyclic(|this| Self {
+            this: this.clone(),
             storage: Rc::clone(storage),
             path,
             topic_id: checkpoint.topic_id,
@@ -188,7 +190,9 @@ impl<H: Host> Log<H> {
             generation: Cell::new(0),
             points: RefCell::default(),
             is_marked_sparse: Cell::new(false),
-        }
+            journal_generation: Cell::new(checkpoint.journal_generation),
+            membership: RefCell::default(),
+        })
     }
 }
 

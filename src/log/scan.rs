@@ -78,7 +78,8 @@ impl<H: Host> Log<H> {
                 self.state.borrow_mut().note(header, aborted);
                 aborted
             };
-            scan.extend(&self.storage, &segment, len_bytes, self.last_epoch(), replay).await?;
+            scan.extend(&self.storage, &segment, len_bytes, Some(self.last_epoch()), replay)
+                .await?;
             torn_bytes = len_bytes - segment.size_bytes();
         }
 
@@ -113,13 +114,13 @@ pub(super) struct Scan<'a> {
 
 impl Scan<'_> {
     /// Extends a segment over each whole batch before `len_bytes` that continues it. `replay`
-    /// returns the transaction that a batch aborts.
+    /// returns the transaction that a batch aborts. Epochs must not fall from `epoch`, if it is given.
     pub(super) async fn extend<H: Host>(
         self,
         storage: &Storage<H>,
         segment: &Segment<H>,
         len_bytes: u64,
-        mut epoch: LeaderEpoch,
+        mut epoch: Option<LeaderEpoch>,
         mut replay: impl FnMut(&BatchHeader, Option<Marker>) -> Option<Aborted>,
     ) -> Result<(), DiskError> {
         let unread = segment.size_bytes()..len_bytes;
@@ -131,9 +132,9 @@ impl Scan<'_> {
         // The CRC covers neither the offset nor the epoch.
         while let Some(header) = cursor.verified_header().await?
             && self.may_follow(&header, segment.next_offset())
-            && header.leader_epoch >= epoch
+            && Some(header.leader_epoch) >= epoch
         {
-            epoch = header.leader_epoch;
+            epoch = epoch.and(Some(header.leader_epoch));
             let aborted = replay(&header, cursor.marker(&header).await?);
             segment.extend(&header, aborted, self.config.index_interval_bytes, now_ms);
             segment.write_full_index_pages(storage).await?;

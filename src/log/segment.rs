@@ -1,15 +1,15 @@
 //! One segment: its batches in a `.log` file, and the indexes over them.
 
 use std::cell::{Cell, RefCell};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use protocol::Offset;
 use protocol::records::BatchHeader;
 
 use super::aborted::{AbortedIndex, Page};
 use super::cursor::Cursor;
-use super::files::LazyFile;
 use super::index::{Index, OffsetEntry, TimeEntry};
+use super::staged::DataFile;
 use super::{Aborted, Storage};
 use crate::host::{Host, Open, Urgency};
 use crate::stored::DiskError;
@@ -67,7 +67,7 @@ impl Summary {
 
 pub(super) struct Segment<H: Host> {
     pub(super) summary: RefCell<Summary>,
-    pub(super) data: LazyFile<H>,
+    pub(super) data: DataFile<H>,
     pub(super) offsets: Index<H, OffsetEntry>,
     pub(super) times: Index<H, TimeEntry>,
     pub(super) aborted: AbortedIndex<H>,
@@ -92,6 +92,10 @@ impl SyncedSegment {
     }
 }
 
+pub(super) fn file_path(directory: &Path, base_offset: Offset, extension: &str) -> PathBuf {
+    directory.join(format!("{:020}.{extension}", base_offset.0))
+}
+
 /// The base offset and the extension in the name of a segment's file.
 pub(super) fn parse_name(name: &str) -> Option<(Offset, &str)> {
     let (digits, extension) = name.split_once('.')?;
@@ -107,11 +111,10 @@ impl<H: Host> Segment<H> {
 
     pub(super) fn with_suffix(directory: &Path, suffix: &str, synced: SyncedSegment) -> Self {
         let SyncedSegment { summary, offset_entries, time_entries, aborted } = synced;
-        let path = |extension| {
-            directory.join(format!("{:020}.{extension}{suffix}", summary.base_offset.0))
-        };
+        let path =
+            |extension| file_path(directory, summary.base_offset, &format!("{extension}{suffix}"));
         Self {
-            data: LazyFile::new(path("log")),
+            data: DataFile::new(path("log")),
             offsets: Index::new(path("index"), offset_entries as usize),
             times: Index::new(path("timeindex"), time_entries as usize),
             aborted: AbortedIndex::new(path("txnindex"), aborted),

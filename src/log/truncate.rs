@@ -32,6 +32,8 @@ impl<H: Host> Log<H> {
     ) -> Result<(), DiskError> {
         let _durability = self.durability.lock().await;
         self.change(Unsettled::new(self.host(), &self.path).during(async {
+            self.write_staged().await?;
+            self.begin_generation();
             match self.segment_to_cut(offset) {
                 Some(segment) => self.cut(&segment, offset, rewind).await,
                 None => self.restart(offset, rewind).await,

@@ -77,7 +77,7 @@ impl<H: Host> Shard<H> {
         })
     }
 
-    /// Returns whether every log is now wholly on the disk.
+    /// Returns whether every log is now wholly on the disk, and the journal gone.
     pub(super) async fn close(&self) -> bool {
         let partitions = self.partitions.take();
         partitions.values().for_each(|partition| partition.retire());
@@ -86,7 +86,9 @@ impl<H: Host> Shard<H> {
             let closed = Box::pin(partition.close()).await;
             closed.inspect_err(|error| tracing::error!("{error}")).is_ok()
         };
-        join_all(partitions.into_values().map(close)).await.into_iter().all(|closed| closed)
+        let closed = join_all(partitions.values().cloned().map(close)).await;
+        // The logs must outlive this: the journal takes one that is gone to have been deleted.
+        self.storage.empty_journal().await && closed.into_iter().all(|closed| closed)
     }
 
     async fn load(self: &Rc<Self>, id: PartitionId, load: Load) -> Result<Outcome, DiskError> {
@@ -152,7 +154,7 @@ impl<H: Host> Shard<H> {
         self: &Rc<Self>,
         id: PartitionId,
         topic: Str,
-        log: Log<H>,
+        log: Rc<Log<H>>,
         replica: Replica,
         config: Arc<TopicConfig>,
     ) -> Rc<Partition<H>> {

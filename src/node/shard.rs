@@ -15,6 +15,7 @@ use protocol::records::Batch;
 use protocol::{BrokerEpoch, BrokerId, ErrorCode, PartitionIndex, ProducerId};
 use shards::Budget;
 
+use super::control::Fatal;
 use super::couriers::Couriers;
 use super::fetcher::Fetcher;
 use super::message::{ControlMessage, Mailboxes, Message, Part, ShardInbox};
@@ -30,7 +31,8 @@ use crate::log::Storage;
 use crate::metadata::PartitionId;
 use crate::quorum::QuorumDescription;
 
-/// After one to two of these, an idle log holds no descriptor and no tail.
+/// After one to two of these, an idle log holds no descriptor and no tail, and after one its
+/// segments have all that the journal had.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 
 /// Below this many producer ids, a shard with a transaction coordinator asks for a new block.
@@ -75,8 +77,14 @@ impl<H: Host> Shard<H> {
         files_max: usize,
     ) -> Rc<Self> {
         let memory_bytes = settings.shard_memory_bytes;
+        let journal_bytes = settings.journal_bytes / settings.log_dirs.len() as u64 / 2;
         Rc::new(Self {
-            storage: Storage::new(host.clone(), files_max - files_max / 4, memory_bytes / 8),
+            storage: Storage::new(
+                host.clone(),
+                files_max - files_max / 4,
+                memory_bytes / 8,
+                journal_bytes,
+            ),
             reply_memory: Budget::new(memory_bytes / 4),
             reply_files: Budget::new(files_max / 4),
             host,
@@ -101,6 +109,11 @@ impl<H: Host> Shard<H> {
     /// Handles messages until the control thread says to exit.
     pub(crate) async fn run(self: Rc<Self>, ShardInbox(_, mut inbox): ShardInbox<H::File>) {
         let settings = Arc::clone(&self.settings);
+        let shard = Rc::clone(&self);
+        self.host.spawn(async move {
+            let error = shard.storage.reclaim_journal().await;
+            shard.mailboxes.control.send(ControlMessage::Fail(Fatal::Write(error))).await;
+        });
         self.every(SWEEP_INTERVAL, async |shard| {
             shard.storage.sweep();
             shard.question_couriers.sweep();

@@ -13,6 +13,7 @@ use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use crate::directories::contents;
 use crate::launch::start;
 use crate::requests::{BY_NAME, Requests, batch, idempotent_batch, noise, outcomes, produce};
+use crate::start::allowed_cores;
 
 const PARTITIONS: i32 = 4;
 /// As many requests as an idempotent producer may leave unanswered.
@@ -104,8 +105,8 @@ fn value(index: i32, sequence: i32) -> Vec<u8> {
 #[test]
 fn a_torn_tail_is_cut_with_a_line_in_the_log() {
     let mut broker = with_records(&["a", "b"]);
-    broker.kill();
     let segment = broker.segment_files("t", 0, "log").remove(0);
+    broker.kill();
     let whole = fs::read(&segment).unwrap();
     OpenOptions::new().append(true).open(&segment).unwrap().write_all(&batch("c")[..65]).unwrap();
 
@@ -145,8 +146,8 @@ fn recovery_neither_reads_nor_cuts_what_was_synced() {
     broker.stop();
     broker.restart();
     broker.connect().append(("t", 0), "c");
-    broker.kill();
     let segment = broker.segment_files("t", 0, "log").remove(0);
+    broker.kill();
     let mut bytes = fs::read(&segment).unwrap();
     bytes[batch("a").len() - 2] ^= 1;
     fs::write(&segment, &bytes).unwrap();
@@ -177,6 +178,18 @@ fn a_write_that_fails_is_not_acknowledged() {
     broker.restart();
     assert!(broker.connect().values(("t", 0)) == acknowledged);
     assert_eq!(broker.connect().append(("t", 0), "a"), 6);
+}
+
+#[test]
+fn the_journal_outlives_a_kill_and_a_change_of_shards_and_is_gone_after_a_stop() {
+    let mut broker = with_records(&["a", "b"]);
+    broker.kill();
+    broker.set("shard.cores", &allowed_cores()[0].to_string()).restart();
+    broker.connect().append(("t", 0), "c");
+    broker.stop();
+    assert!(broker.journal_files().is_empty());
+    let stored = fs::read(broker.segment_files("t", 0, "log").remove(0)).unwrap();
+    assert_eq!(stored.len(), 3 * batch("a").len());
 }
 
 fn with_records(values: &[&str]) -> Broker {

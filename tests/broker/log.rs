@@ -144,7 +144,8 @@ fn a_deleted_topic_frees_the_disk_and_its_namesake_starts_empty() {
 fn flush_messages_and_flush_ms_sync_and_nothing_else_does() {
     // The system's temporary directory may be in memory, where a sync does nothing.
     let disk = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-    let broker = start(&[("log.dirs", disk.path().to_str().unwrap())]);
+    let broker =
+        start(&[("log.dirs", disk.path().to_str().unwrap()), ("shard.journal.bytes", "0")]);
     let mut client = broker.connect();
     client.create_topic("never", 1, &[]);
     client.create_topic("each", 1, &[("flush.messages", "1")]);
@@ -153,13 +154,7 @@ fn flush_messages_and_flush_ms_sync_and_nothing_else_does() {
     client.append(("timed", 0), "a");
     client.set_setting((TOPIC, "timed"), "flush.ms", "5");
 
-    // The kernel counts a page when it turns dirty, so writing to it again counts only after a sync.
-    let io = format!("/proc/{}/io", broker.pid());
-    let mut follows_a_sync = |topic| {
-        let before = proc_field(&io, "write_bytes");
-        client.try_append((topic, 0), batch("a")).unwrap();
-        proc_field(&io, "write_bytes") != before
-    };
+    let mut follows_a_sync = |topic| follows_a_sync(&broker, &mut client, topic);
     assert!((0..40).filter(|_| follows_a_sync("never")).count() < 20);
     assert!((0..40).all(|_| follows_a_sync("each")));
     let (mut appends, mut syncs) = (0, 0);
@@ -168,6 +163,25 @@ fn flush_messages_and_flush_ms_sync_and_nothing_else_does() {
         syncs += usize::from(follows_a_sync("timed"));
         syncs >= 10 && syncs > appends / 4
     });
+}
+
+#[test]
+fn flush_messages_syncs_the_journal() {
+    let disk = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let broker = start(&[("log.dirs", disk.path().to_str().unwrap())]);
+    let mut client = broker.connect();
+    client.create_topic("never", 1, &[]);
+    client.create_topic("each", 1, &[("flush.messages", "1")]);
+    assert!((0..40).filter(|_| follows_a_sync(&broker, &mut client, "never")).count() < 20);
+    assert!((0..40).all(|_| follows_a_sync(&broker, &mut client, "each")));
+}
+
+/// The kernel counts a page when it turns dirty, so writing to it again counts only after a sync.
+fn follows_a_sync(broker: &Broker, client: &mut Client, topic: &'static str) -> bool {
+    let io = format!("/proc/{}/io", broker.pid());
+    let before = proc_field(&io, "write_bytes");
+    client.try_append((topic, 0), batch("a")).unwrap();
+    proc_field(&io, "write_bytes") != before
 }
 
 #[test]

@@ -170,7 +170,7 @@ fn on_own_thread(work: impl FnOnce() + Send) {
     thread::scope(|scope| _ = scope.spawn(work));
 }
 
-fn allowed_cores() -> Vec<usize> {
+pub fn allowed_cores() -> Vec<usize> {
     let allowed = sched_getaffinity(None).unwrap();
     (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core)).collect()
 }

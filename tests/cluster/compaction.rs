@@ -45,7 +45,11 @@ fn clean_until(cluster: &Cluster, leader: i32, ids: &[i32], expected: &[&str]) {
 
 #[test]
 fn a_tombstone_waits_for_a_replica_that_is_away_and_every_replica_folds_alike() {
-    let mut cluster = start_cluster_with_controller(&[("log.cleaner.backoff.ms", "20")]);
+    // Without a journal, the files can be read at once.
+    let mut cluster = start_cluster_with_controller(&[
+        ("log.cleaner.backoff.ms", "20"),
+        ("shard.journal.bytes", "0"),
+    ]);
     let settings = [
         ("cleanup.policy", "compact"),
         ("max.compaction.lag.ms", "1"),

@@ -45,7 +45,7 @@ fn a_commit_that_is_not_replicated_is_neither_acknowledged_nor_shown() {
     topics::create(&cluster, &[&[1, 2, 3]], &[]);
     let find = FindCoordinatorRequest { key: "g".into(), ..Default::default() };
     eventually("a coordinator", || cluster.connect().call(3, &find).error_code == ErrorCode::NONE);
-    let leader = cluster.wait_until_in_sync(OFFSETS)[0].leader;
+    let leader = cluster.wait_until_in_sync(OFFSETS)[0].leader.unwrap();
     let followers = Vec::from_iter([1, 2, 3].into_iter().filter(|&id| id != leader));
     let mut client = cluster.node(leader).connect();
     eventually("a commit", || commit(&mut client, 1) == ErrorCode::NONE);

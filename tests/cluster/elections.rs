@@ -4,7 +4,7 @@ use harness::Cluster;
 use protocol::ErrorCode;
 
 use crate::load::Load;
-use crate::records::{assert_serves, cut, identical_replicas, lose_power, numbers, write};
+use crate::records::{assert_serves, cut, identical_replicas, lose_power, numbers, stored, write};
 use crate::topics::{self, Election, TOPIC, elect};
 use crate::{start_cluster, start_cluster_with_controller};
 
@@ -15,6 +15,10 @@ fn killed_one_after_another() -> Cluster {
     for id in 1..=3 {
         cluster.wait_for(TOPIC, "the next leader", |state| state.leader == Some(id));
         write(&cluster, i64::from(id - 1) * 5..i64::from(id) * 5);
+        if id == 3 {
+            // So that its segment has it all, and can be cut.
+            stored(cluster.node(id), 0);
+        }
         cluster.kill(&[id]);
     }
     cluster

@@ -1,6 +1,8 @@
 //! Clusters of real processes under faults. Only `quorum` depends on where the metadata is kept.
 
 mod admin;
+mod compaction;
+mod coordinators;
 mod dev;
 mod disks;
 mod elections;

@@ -122,6 +122,7 @@ pub fn batches(mut bytes: Bytes) -> Vec<Batch> {
 
 /// Cuts a stopped replica's only segment after this many batches.
 pub fn cut(broker: &Broker, partition: i32, kept: usize) {
+    assert!(broker.journal_files().is_empty(), "the journal would bring it back");
     let batches = batches(stored(broker, partition));
     assert!(kept < batches.len(), "there is nothing to cut");
     let len_bytes: usize = batches[..kept].iter().map(|batch| batch.header.size_bytes()).sum();

@@ -70,7 +70,9 @@ pub fn auto_creation(side: &mut Side) {
 
     let internal = "__transaction_state";
     side.ask_latest("internal", &creating(internal));
-    eventually("the topic", || side.call(&metadata(&[internal])).topics[0].topic_id != TopicId::ZERO);
+    eventually("the topic", || {
+        side.call(&metadata(&[internal])).topics[0].topic_id != TopicId::ZERO
+    });
     side.settle();
 }
 

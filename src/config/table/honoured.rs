@@ -67,6 +67,8 @@ pub(super) const SECTIONS: &[Section] = &[
             .help("The CPUs that each run a shard, such as `0-3,8`. Without it, every CPU that the process may use."),
         long("shard.memory.bytes").or("268435456").at_least(4_194_304).unlisted()
             .help("Each shard's budget for requests, the tails of logs and replies."),
+        long("shard.journal.bytes").or("67108864").between(0, 1 << 30).unlisted()
+            .help("The most that each shard's journal holds, on disk and in memory. With 0, every append goes straight to its segment."),
         string("shard.log.level").or("info").check(OneOfAnyCase(&["error", "warn", "info", "debug", "trace"])).unlisted()
             .help("The least severe messages that the broker logs."),
     ]},

@@ -86,7 +86,7 @@ impl<H: Host> Log<H> {
 
 fn files<H: Host>(segment: &Segment<H>) -> impl Iterator<Item = &LazyFile<H>> {
     let aborted = &segment.aborted.entries;
-    let always = [&segment.data, &segment.offsets.file, &segment.times.file];
+    let always = [&*segment.data, &segment.offsets.file, &segment.times.file];
     always.into_iter().chain((aborted.len() > 0).then_some(&aborted.file))
 }
 

@@ -3,6 +3,7 @@
 mod cleaning;
 mod failures;
 mod indexes;
+mod journal;
 mod model;
 mod random;
 mod recovery;
@@ -16,9 +17,9 @@ use bytes::{Buf, Bytes};
 use protocol::records::{Batch, BatchBuilder, BatchHeader};
 use protocol::{DecodeError, LeaderEpoch, Offset, TopicId, Uuid};
 
-use super::{Allowance, Appended, Fetched, Log, Origin, Replay, Span, Storage};
+use super::{Allowance, Appended, Fetched, Log, Origin, Replay, Span, Storage, replay_journals};
 use crate::config::TopicConfig;
-use crate::host::{Disk, Piece, Urgency};
+use crate::host::{Disk, Host, Piece, Urgency};
 use crate::sim::{Crash, Machine, SimHost, World};
 use crate::stored::DiskError;
 
@@ -37,6 +38,8 @@ struct Rig {
     host: SimHost,
     storage: Rc<Storage<SimHost>>,
     config: TopicConfig,
+    /// Takes effect at a restart.
+    journal_bytes: u64,
     world: World,
 }
 
@@ -46,13 +49,13 @@ impl Rig {
         let machine = world.machine("broker");
         machine.create_dirs("/data");
         let host = machine.start();
-        let storage = Storage::new(host.clone(), OPEN_FILES_MAX, TAIL_BYTES_MAX);
+        let storage = Storage::new(host.clone(), OPEN_FILES_MAX, TAIL_BYTES_MAX, 0);
         let config = TopicConfig {
             segment_bytes: (SEGMENT_BATCHES * BATCH_BYTES) as u64,
             index_interval_bytes: 2 * BATCH_BYTES as u64,
             ..TopicConfig::default()
         };
-        Self { machine, host, storage, config, world }
+        Self { machine, host, storage, config, journal_bytes: 0, world }
     }
 
     /// A checkpointed log of this many batches, whose process has then been replaced.
@@ -69,30 +72,39 @@ impl Rig {
         self.machine.crash(crash);
         self.machine.cancel_faults();
         self.host = self.machine.start();
-        self.storage = Storage::new(self.host.clone(), OPEN_FILES_MAX, TAIL_BYTES_MAX);
+        self.storage =
+            Storage::new(self.host.clone(), OPEN_FILES_MAX, TAIL_BYTES_MAX, self.journal_bytes);
+        let storage = Rc::clone(&self.storage);
+        self.host.spawn(async move { _ = storage.reclaim_journal().await });
     }
 
     fn run<T>(&self, future: impl Future<Output = T>) -> T {
         self.host.block_on(future).expect("the process lives")
     }
 
-    fn create(&self) -> Log<SimHost> {
+    fn create(&self) -> Rc<Log<SimHost>> {
         self.create_at(DIRECTORY)
     }
 
-    fn create_at(&self, path: &str) -> Log<SimHost> {
+    fn create_at(&self, path: &str) -> Rc<Log<SimHost>> {
         self.run(Log::create(&self.storage, path.into(), TOPIC_ID)).unwrap()
     }
 
-    async fn opening(&self, derived: &mut impl Replay) -> Result<Option<Log<SimHost>>, DiskError> {
+    async fn opening(
+        &self,
+        derived: &mut impl Replay,
+    ) -> Result<Option<Rc<Log<SimHost>>>, DiskError> {
+        if self.journal_bytes > 0 {
+            replay_journals(&self.host, &["/data".into()], |_| Some(TOPIC_ID)).await?;
+        }
         Log::open(&self.storage, DIRECTORY.into(), TOPIC_ID, &self.config, derived).await
     }
 
-    fn try_open(&self) -> Result<Option<Log<SimHost>>, DiskError> {
+    fn try_open(&self) -> Result<Option<Rc<Log<SimHost>>>, DiskError> {
         self.run(self.opening(&mut Derived::default()))
     }
 
-    fn open(&self) -> Log<SimHost> {
+    fn open(&self) -> Rc<Log<SimHost>> {
         self.try_open().unwrap().expect("there is a log")
     }
 

@@ -92,8 +92,11 @@ fn vary(rig: &mut Rig, shape: Shape, rng: &mut Rng) {
         index_interval_bytes: *pick(rng, &[0, 300, 4096]),
         retention_ms: *pick(rng, &[None, Some(1000)]),
         retention_bytes: *pick(rng, &[None, Some(0), Some(20_000)]),
+        flush_messages: *pick(rng, &[None, None, Some(1)]),
         ..TopicConfig::default()
     };
+    rig.journal_bytes = *pick(rng, &[0, 2000, 20_000, 1 << 20]);
+    rig.restart(Crash::Kill);
     if shape == Shape::Tiny {
         rig.config = TopicConfig {
             segment_bytes: 120_000,
@@ -135,7 +138,7 @@ struct History {
 
 struct Process {
     host: SimHost,
-    log: Log<SimHost>,
+    log: Rc<Log<SimHost>>,
     config: TopicConfig,
     history: Rc<History>,
     rng: RefCell<Rng>,

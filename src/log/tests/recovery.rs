@@ -217,3 +217,18 @@ fn a_segment_that_does_not_continue_the_log_is_removed() {
     rig.restart(Crash::PowerCut);
     assert_eq!(rig.bases("log"), [0, 10]);
 }
+
+#[test]
+fn an_index_is_rebuilt_over_a_hidden_fork_of_a_later_epoch() {
+    let mut rig = Rig::new(0);
+    let log = rig.create();
+    let forked = batch(Offset::ZERO, LeaderEpoch(5), &[0], b"forked");
+    rig.run(log.append(&appended(&[forked]), &rig.config)).unwrap();
+    log.advance_start(Offset(1));
+    rig.run(log.truncate(Offset(1), |_| Bytes::new())).unwrap();
+    rig.fill(&log, 5);
+    rig.checkpoint(&log);
+    rig.restart(Crash::Kill);
+    rig.machine.remove(file(0, "index"));
+    rig.assert_holds(&rig.open(), 1..6);
+}

@@ -10,6 +10,7 @@ use super::directories::Directories;
 use super::{Fatal, listing};
 use crate::config::{Settings, TopicConfig};
 use crate::host::Host;
+use crate::log;
 use crate::metadata::{Image, Partition, PartitionId, Topic};
 use crate::node::message::{Mailboxes, Message};
 use crate::node::reconcile::{self, Change, Load, Outcome};
@@ -98,6 +99,8 @@ impl<H: Host> Layout<H> {
         directories: &Directories,
     ) -> Result<Inventory, Fatal> {
         let own_id = self.settings.node_id;
+        let topic_id_of = |name: &str| image.topic(name).map(|topic| topic.id);
+        log::replay_journals(&self.host, &self.paths, topic_id_of).await.map_err(Fatal::Write)?;
         let mut found = listing::find_partitions(&self.host, directories).await?;
         let registered = image.broker(own_id);
         if let (None, Some(&directory)) = (registered, found.values().next()) {

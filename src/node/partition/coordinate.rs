@@ -221,7 +221,6 @@ impl<H: Host> Partition<H> {
                 wall_ms: self.host.wall_ms(),
                 image: &view.image,
                 settings: &shard.settings,
-                epoch: serving.epoch,
                 next_offset: self.replica.borrow().next_offset(),
                 batch_bytes_max: self.config.borrow().rules.max_message_bytes,
                 random: &|| self.host.random(),

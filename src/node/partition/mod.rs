@@ -54,7 +54,7 @@ pub(super) struct Partition<H: Host> {
     shard: Weak<Shard<H>>,
     pub(super) id: PartitionId,
     pub(super) topic: Str,
-    log: Log<H>,
+    log: Rc<Log<H>>,
     replica: RefCell<Replica>,
     config: RefCell<Arc<TopicConfig>>,
     work: RefCell<Work>,
@@ -90,7 +90,7 @@ impl<H: Host> Partition<H> {
         shard: &Rc<Shard<H>>,
         id: PartitionId,
         topic: Str,
-        log: Log<H>,
+        log: Rc<Log<H>>,
         mut replica: Replica,
         config: Arc<TopicConfig>,
     ) -> Rc<Self> {

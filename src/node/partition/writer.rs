@@ -177,7 +177,7 @@ impl<H: Host> Partition<H> {
         let end_offset = self.log.end_offset();
         let unsynced = (end_offset - self.log.synced_offset()) as u64;
         if config.flush_messages.is_some_and(|count| unsynced >= count)
-            || config.flush_ms == Some(0)
+            || config.syncs_every_write() && unsynced > 0
         {
             Box::pin(self.log.sync(Urgency::Foreground)).await?;
         }

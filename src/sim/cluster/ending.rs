@@ -26,6 +26,7 @@ impl Cluster {
         self.run_until("every request has an answer", Self::check_answered);
         self.run_until("every transaction has ended", Self::check_stable);
         self.run_until("all is committed", Self::check_committed);
+        self.run_until("the segments have it all", Self::check_journals);
         let cleaned_records = self.compare_logs();
         self.shared.monitor.borrow_mut().conclude_transactions();
         self.check_offsets();
@@ -93,6 +94,17 @@ impl Cluster {
     fn check_stable(&self) -> Result<(), String> {
         self.check_committed()?;
         self.check_partitions(|it| it.is_stable() || self.may_hang() || it.may_have_lost_records())
+    }
+
+    fn check_journals(&self) -> Result<(), String> {
+        self.check_committed()?;
+        for node in &self.nodes {
+            let listings = node.log_dirs().iter().filter_map(|path| node.machine.list_dir(path));
+            if listings.flatten().any(|it| it.name.to_string_lossy().contains(".journal-")) {
+                return Err(format!("node {} has a journal", node.id));
+            }
+        }
+        Ok(())
     }
 
     fn may_hang(&self) -> bool {

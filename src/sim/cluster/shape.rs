@@ -134,6 +134,7 @@ fn draw_settings(rng: &mut Rng, is_hasty: bool) -> Vec<(&'static str, &'static s
         ("log.flush.interval.ms", "300"),
     ];
     settings.retain(|_| rng.u8(..3) == 0);
+    settings.push(("shard.journal.bytes", pick(rng, &["0", "8000", "100000", "67108864"])));
     settings.push(("log.retention.check.interval.ms", "500"));
     if is_hasty {
         settings.extend([

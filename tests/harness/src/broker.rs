@@ -10,6 +10,7 @@ use rustix::thread::{CpuSet, sched_getaffinity};
 use tempfile::TempDir;
 
 use crate::address::own_loopback;
+use crate::eventually;
 use crate::{Client, Process, Settings, Signal};
 
 const SERVING: &str = "serving clients on PLAINTEXT://";
@@ -192,9 +193,18 @@ impl Broker {
         }
     }
 
-    /// A partition's files with this extension (`log`, `index`, `timeindex`), oldest first.
+    /// A partition's files with this extension (`log`, `index`, `timeindex`), oldest first. It waits
+    /// for a live broker to bring them what only its journal has.
     #[track_caller]
     pub fn segment_files(&self, topic: &str, partition: i32, extension: &str) -> Vec<PathBuf> {
+        let journals = self.journal_files();
+        let is_live = || {
+            let status = fs::read_to_string(format!("/proc/{}/status", self.pid()));
+            status.is_ok_and(|status| !status.contains("State:\tZ"))
+        };
+        eventually("the journal to reach the segments", || {
+            !journals.iter().any(|file| file.exists()) || !is_live()
+        });
         let entries = fs::read_dir(self.partition_dir(topic, partition));
         let mut files: Vec<_> = entries
             .expect("cannot list the partition")
@@ -203,6 +213,12 @@ impl Broker {
             .collect();
         files.sort();
         files
+    }
+
+    pub fn journal_files(&self) -> Vec<PathBuf> {
+        let entries = self.log_dirs().into_iter().flat_map(fs::read_dir).flatten().flatten();
+        let journals = entries.filter(|it| it.file_name().to_string_lossy().contains(".journal-"));
+        journals.map(|entry| entry.path()).collect()
     }
 
     fn run(&self) -> &Process {

@@ -109,7 +109,7 @@ impl Replay for Open {
 /// | `/` | No batch: a segment ends |
 struct Script {
     rig: Rig,
-    log: Log<SimHost>,
+    log: Rc<Log<SimHost>>,
     open: Open,
     answers: Answers,
 }

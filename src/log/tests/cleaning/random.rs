@@ -39,7 +39,9 @@ fn run(seed: u64) -> usize {
         conditions.disk_delay_max = Duration::from_micros(*pick(&mut rng, &[50, 1000]));
         conditions.sync_delay_max = conditions.disk_delay_max * 2;
     });
+    rig.journal_bytes = *pick(&mut rng, &[0, 2000, 1 << 20]);
     rig.create();
+    rig.restart(Crash::Kill);
     let history = Rc::new(RefCell::new(History::default()));
     for _ in 0..PROCESSES {
         let calls_max = *pick(&mut rng, &[16, 256, 1024]);
@@ -120,7 +122,7 @@ impl History {
 
 struct Process {
     host: SimHost,
-    log: Log<SimHost>,
+    log: Rc<Log<SimHost>>,
     config: TopicConfig,
     answers: Answers,
     history: Rc<RefCell<History>>,
