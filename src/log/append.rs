@@ -80,6 +80,8 @@ impl<H: Host> Log<H> {
             if full.size_bytes() == 0 {
                 return Ok(false);
             }
+            // So that only the last segment can be short, for a recovery that has no checkpoint.
+            full.data.write_staged(&self.storage).await?;
             let next = Segment::create(&self.storage, &self.path, self.end_offset()).await?;
             full.index_timestamp();
             self.state.borrow_mut().segments.push_back(Rc::new(next));

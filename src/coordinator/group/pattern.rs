@@ -37,6 +37,10 @@ impl Pattern {
         regex.map(Self).map_err(|_| "it is too large once its repetitions are written out".into())
     }
 
+    pub(crate) fn size_bytes(&self) -> usize {
+        self.0.memory_usage()
+    }
+
     /// Whether the whole name matches.
     pub(crate) fn matches(&self, name: &str) -> bool {
         self.0.is_match(Input::new(name).anchored(Anchored::Yes))

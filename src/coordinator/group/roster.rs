@@ -66,9 +66,9 @@ impl<M: Enrolled> Roster<M> {
 
     /// How much more it would take with this member, which replaces any of the same instance id.
     pub fn growth(&self, id: &Str, member: &M) -> usize {
-        let id = self.holder(member.instance_id()).unwrap_or(id);
-        let attendance = if self.members.contains_key(id) { 0 } else { ATTENDANCE_BYTES };
-        self.members.growth(id, member) + attendance
+        let old_id = self.holder(member.instance_id()).unwrap_or(id);
+        let attendance = if self.members.contains_key(old_id) { 0 } else { ATTENDANCE_BYTES };
+        self.members.growth(old_id, member) + attendance + id.len().saturating_sub(old_id.len())
     }
 }
 

@@ -17,6 +17,8 @@ use crate::metadata::Image;
 
 /// The most that a record takes in a batch, beyond its group's id and its own strings and arrays.
 const RECORD_OVERHEAD_BYTES: usize = 72;
+/// Every record repeats its group's id, and one turn may write one for each member or offset.
+const GROUP_ID_BYTES_MAX: usize = 1024;
 const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
 /// A turn, as one group sees it. It dereferences to the turn.
@@ -62,6 +64,10 @@ impl<'a, 't> Step<'a, 't> {
 
     /// Whether the coordinator may grow by this much.
     pub fn has_room(&mut self, growth_bytes: usize) -> bool {
+        if growth_bytes > 0 && self.group_id.len() > GROUP_ID_BYTES_MAX {
+            self.warn(format_args!("has an id of over {GROUP_ID_BYTES_MAX} bytes"));
+            return false;
+        }
         let used = self.table_bytes + self.shared.journal.bytes();
         let limit = self.settings.groups.memory_bytes;
         let has_room = growth_bytes == 0 || used + growth_bytes <= limit;

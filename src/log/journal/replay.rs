@@ -7,7 +7,7 @@
 //! | No such log, or another generation | It has been deleted or truncated since | Skipped |
 //! | A place that the checkpoint covers | It is synced, and may have been cleaned since | Skipped |
 //! | A segment that is shorter than its checkpoint says | Damage, which a hole would hide | Skipped |
-//! | No checkpoint that can be read | Damage, or an operator's repair | The newest generation may extend the log |
+//! | No checkpoint that can be read | Damage, or an operator's repair | The newest generation in its own directory may extend the log |
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -68,6 +68,8 @@ struct Replay<'a, H, F> {
 impl<H: Host, F: Fn(&str) -> Option<TopicId>> Replay<'_, H, F> {
     async fn file(&self, path: &Path, len_bytes: u64) -> Result<(), DiskError> {
         let file = self.host.open(path, Open::Existing).await.during("open", path)?;
+        // Brings to light a failure of the kernel to write back what the last process left.
+        self.host.sync(&file, URGENCY).await.during("sync", path)?;
         let mut bytes =
             self.host.read_at(&file, 0, len_bytes as usize).await.during("read", path)?;
         let (mut contents, mut slice) = (Contents::default(), Slice::default());
@@ -83,7 +85,7 @@ impl<H: Host, F: Fn(&str) -> Option<TopicId>> Replay<'_, H, F> {
         }
         let replay = async |generations: Vec<(LogName, Vec<_>)>| {
             for (name, writes) in generations.iter().rev() {
-                self.log(name, writes).await?;
+                self.log(path, name, writes).await?;
             }
             Ok(())
         };
@@ -91,13 +93,19 @@ impl<H: Host, F: Fn(&str) -> Option<TopicId>> Replay<'_, H, F> {
         logs.buffer_unordered(CONCURRENT_LOGS).collect::<Vec<_>>().await.into_iter().collect()
     }
 
-    async fn log(&self, name: &LogName, writes: &[(Place, Bytes)]) -> Result<(), DiskError> {
+    async fn log(
+        &self,
+        journal: &Path,
+        name: &LogName,
+        writes: &[(Place, Bytes)],
+    ) -> Result<(), DiskError> {
         let Some(DirectoryName::Partition(topic, _)) = DirectoryName::parse(&name.directory) else {
             return Ok(());
         };
         let is_current = (self.topic_id_of)(&topic) == Some(name.topic_id);
         for path in self.directories.iter().map(|directory| directory.join(&*name.directory)) {
-            if let Some(from) = self.first_wanted(&path, name, is_current).await? {
+            let may_guess = is_current && path.parent() == journal.parent();
+            if let Some(from) = self.first_wanted(&path, name, may_guess).await? {
                 self.write(&path, from, writes).await?;
             }
         }
@@ -105,12 +113,11 @@ impl<H: Host, F: Fn(&str) -> Option<TopicId>> Replay<'_, H, F> {
     }
 
     /// From where on the log at `path` takes this generation's writes, if it does at all.
-    /// `is_current` says that they are of the topic which now has the name.
     async fn first_wanted(
         &self,
         path: &Path,
         name: &LogName,
-        is_current: bool,
+        may_guess: bool,
     ) -> Result<Option<Place>, DiskError> {
         let entries = match self.host.list(path).await.during("list", path) {
             Err(error) if error.is_not_found() => return Ok(None),
@@ -135,7 +142,7 @@ impl<H: Host, F: Fn(&str) -> Option<TopicId>> Replay<'_, H, F> {
             }
             Err(error @ DiskError::Io { .. }) => return Err(error),
             Ok(None) | Err(_) => {
-                let Some(end) = ends.max().filter(|_| is_current) else { return Ok(None) };
+                let Some(end) = ends.max().filter(|_| may_guess) else { return Ok(None) };
                 *self.guesses.borrow_mut().entry(path.to_owned()).or_insert((name.generation, end))
             }
         };

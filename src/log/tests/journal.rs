@@ -53,7 +53,7 @@ fn the_small_appends_of_many_logs_share_a_write_and_a_sync() {
 fn a_kill_loses_nothing_that_only_the_journal_had() {
     let mut rig = Rig::journaled();
     rig.trickle(&rig.create(), 25);
-    assert_eq!([0, 10, 20].map(|base| rig.segment_batches(base)), [0; 3]);
+    assert_eq!([0, 10, 20].map(|base| rig.segment_batches(base)), [10, 10, 0]);
     rig.restart(Crash::Kill);
     rig.assert_holds(&rig.open(), 0..25);
     assert!(rig.journals().is_empty());
@@ -131,10 +131,23 @@ fn a_log_whose_checkpoint_was_removed_gets_its_latest_generation() {
     let log = rig.create();
     rig.trickle(&log, 8);
     rig.run(log.truncate(Offset(2), |_| Bytes::new())).unwrap();
-    rig.trickle(&log, 3);
+    rig.trickle(&log, 13);
     rig.restart(Crash::Kill);
     rig.machine.remove(format!("{DIRECTORY}/checkpoint"));
-    rig.assert_holds(&rig.open(), 0..5);
+    rig.assert_holds(&rig.open(), 0..15);
+}
+
+#[test]
+fn an_unfinished_log_gets_nothing_from_another_directorys_journal() {
+    let mut rig = Rig::journaled();
+    rig.machine.create_dirs("/other");
+    rig.trickle(&rig.create_at("/other/topic-0"), 5);
+    rig.create();
+    rig.restart(Crash::Kill);
+    rig.machine.remove(format!("{DIRECTORY}/checkpoint"));
+    let directories = ["/data", "/other"].map(PathBuf::from);
+    rig.run(replay_journals(&rig.host, &directories, |_| Some(TOPIC_ID))).unwrap();
+    assert!(rig.try_open().unwrap().is_none());
 }
 
 #[test]

@@ -82,7 +82,9 @@ fn a_namesake_is_set_aside_whole() {
     rig.restart(Crash::PowerCut);
     let [aside] = &rig.names("/data")[..] else { panic!("one directory is left") };
     assert_eq!(crate::log::DirectoryName::parse(aside), Some(crate::log::DirectoryName::Stray));
-    assert_eq!(rig.names(&format!("/data/{aside}")), names);
+    // The removal of the mark is never synced.
+    let kept = rig.names(&format!("/data/{aside}")).into_iter().filter(|it| it != "unsettled");
+    assert_eq!(Vec::from_iter(kept), names);
 }
 
 #[test]

@@ -10,7 +10,6 @@ use super::directories::Directories;
 use super::{Fatal, listing};
 use crate::config::{Settings, TopicConfig};
 use crate::host::Host;
-use crate::log;
 use crate::metadata::{Image, Partition, PartitionId, Topic};
 use crate::node::message::{Mailboxes, Message};
 use crate::node::reconcile::{self, Change, Load, Outcome};
@@ -99,8 +98,7 @@ impl<H: Host> Layout<H> {
         directories: &Directories,
     ) -> Result<Inventory, Fatal> {
         let own_id = self.settings.node_id;
-        let topic_id_of = |name: &str| image.topic(name).map(|topic| topic.id);
-        log::replay_journals(&self.host, &self.paths, topic_id_of).await.map_err(Fatal::Write)?;
+        listing::replay_journals(&self.host, image, directories).await?;
         let mut found = listing::find_partitions(&self.host, directories).await?;
         let registered = image.broker(own_id);
         if let (None, Some(&directory)) = (registered, found.values().next()) {
@@ -145,8 +143,18 @@ impl<H: Host> Layout<H> {
             listing::set_aside(&self.host, &path, "no partition of this broker").await?;
         }
 
+        let mut directory_ids: Vec<_> =
+            directories.logs().iter().map(|directory| directory.id).collect();
+        let absent = registered
+            .iter()
+            .flat_map(|broker| &broker.directories)
+            .filter(|id| !directory_ids.contains(id));
+        let absent: Vec<_> = absent.copied().collect();
         let is_whole = |target: &Target| {
-            registered.is_some_and(|b| directories.logs()[target.directory].is_whole(b))
+            let directory = &directories.logs()[target.directory];
+            // A log may have been moved here from an absent directory, and its journal left there.
+            registered.is_some_and(|broker| directory.is_whole(broker))
+                && (absent.is_empty() || directory.was_stopped_cleanly())
         };
         let whole = self
             .reconcile(loads)
@@ -155,13 +163,6 @@ impl<H: Host> Layout<H> {
             .filter(is_whole)
             .map(|target| target.partition)
             .collect();
-        let mut directory_ids: Vec<_> =
-            directories.logs().iter().map(|directory| directory.id).collect();
-        let absent = registered
-            .iter()
-            .flat_map(|broker| &broker.directories)
-            .filter(|id| !directory_ids.contains(id));
-        let absent: Vec<_> = absent.copied().collect();
         if !absent.is_empty() && !sole_and_missing.is_empty() {
             tracing::error!(
                 "{} partitions are offline: their only copy may be in a log directory that is no longer \

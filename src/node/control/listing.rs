@@ -1,4 +1,4 @@
-//! Finding the partitions in a broker's log directories at its start.
+//! Going through a broker's log directories at its start: their journals, and then their partitions.
 
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
@@ -10,8 +10,32 @@ use super::Fatal;
 use super::directories::Directories;
 use crate::host::Host;
 use crate::log::{self, DirectoryName};
+use crate::metadata::Image;
 use crate::node::reconcile;
-use crate::stored::During;
+use crate::stored::{DiskError, During};
+
+/// A directory that has been away is replayed by itself: a log that was moved out of it has gone on
+/// without its journal.
+pub(super) async fn replay_journals(
+    host: &impl Host,
+    image: &Image,
+    directories: &Directories,
+) -> Result<(), Fatal> {
+    let latest = directories.logs().iter().filter_map(|it| it.vouched_epoch()).max();
+    let mut by_epoch = BTreeMap::<_, Vec<_>>::new();
+    for directory in directories.logs() {
+        let epoch = directory.vouched_epoch().or(latest);
+        by_epoch.entry(epoch).or_default().push(directory.mount.path.clone());
+    }
+    for paths in by_epoch.values() {
+        let topic_id_of = |name: &str| image.topic(name).map(|topic| topic.id);
+        log::replay_journals(host, paths, topic_id_of).await.map_err(|error| match error {
+            DiskError::Io { action: "sync", .. } => Fatal::Write(error),
+            _ => Fatal::Disk(error),
+        })?;
+    }
+    Ok(())
+}
 
 /// Each partition's place in `log.dirs`. It also resumes the removal of deleted ones.
 pub(super) async fn find_partitions(

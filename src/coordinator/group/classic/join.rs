@@ -58,6 +58,10 @@ impl ClassicGroup {
         if !is_of_type || !member.protocol_names().any(|name| self.is_common(name)) {
             return Err(ErrorCode::INCONSISTENT_GROUP_PROTOCOL);
         }
+        let sizes = member.protocols.iter().map(|it| it.name.len() + it.metadata.len());
+        if !step.fits_batch(member.protocols.len(), sizes.sum()) {
+            return Err(ErrorCode::UNKNOWN_SERVER_ERROR);
+        }
         let is_invited = self.invited.contains_key(id) && member.instance_id.is_none();
         if !join.member_id.is_empty() && !is_invited {
             self.members.identify(id, member.instance_id.as_ref())?;

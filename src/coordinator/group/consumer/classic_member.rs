@@ -210,7 +210,11 @@ impl ConsumerGroup {
         }
         records.iter().for_each(|record| group.apply(record.clone()));
         let epoch = generation.max(group.epoch);
-        for record in [group.epoch_record(epoch, image), target::epoch_record(epoch, 0)] {
+        let topics = group.counts.topics.keys().filter_map(|name| image.topic(name));
+        let wanted: usize = topics.map(|topic| topic.partitions.len()).sum();
+        // Unless it seems that the topics have changed, nothing may ever assign the rest.
+        let seen = if group.targeted_count() < wanted { &Image::default() } else { image };
+        for record in [group.epoch_record(epoch, seen), target::epoch_record(epoch, 0)] {
             group.apply(record.clone());
             records.push(record);
         }

@@ -17,6 +17,8 @@ use crate::coordinator::group::step::TopicIds;
 use crate::coordinator::group::{Groups, Step};
 
 const TOPICS_PER_SLICE: usize = 128;
+/// A name may take time in proportion to the automaton's size, so a larger one gets fewer.
+const AUTOMATON_BYTES_PER_SLICE: usize = 1 << 20;
 /// A regex that finds the queue full is asked for again at its member's next heartbeat.
 const QUEUE_LENGTH_MAX: usize = 256;
 
@@ -48,7 +50,8 @@ impl Search {
     fn advance(&mut self) -> bool {
         let names = self.topics.range((self.from.clone(), Bound::Unbounded));
         let mut names = names.map(|(name, _)| name);
-        let slice = names.by_ref().take(TOPICS_PER_SLICE);
+        let count = AUTOMATON_BYTES_PER_SLICE / self.pattern.size_bytes().max(1);
+        let slice = names.by_ref().take(count.clamp(1, TOPICS_PER_SLICE));
         self.matches.extend(slice.filter(|name| self.pattern.matches(name)).cloned());
         names.next().map(|next| self.from = Bound::Included(next.clone())).is_none()
     }

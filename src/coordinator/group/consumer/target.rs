@@ -62,9 +62,8 @@ impl ConsumerGroup {
         let topics = self.counts.topics.keys().filter_map(|name| step.image.topic(name));
         let sizes: BTreeMap<_, _> = topics.map(|it| (it.id, it.partitions.len() as i32)).collect();
         let wanted: usize = sizes.values().map(|count| *count as usize).sum();
-        let targeted: usize =
-            self.targets.values().flat_map(Assignment::values).map(BTreeSet::len).sum();
-        if !step.has_room(wanted.saturating_sub(targeted) * PARTITION_BYTES) {
+        let growth = wanted.saturating_sub(self.targeted_count()) * PARTITION_BYTES;
+        if !step.has_room(growth + self.working_bytes()) {
             return;
         }
         for record in self.assign(&sizes, step) {
@@ -72,6 +71,18 @@ impl ConsumerGroup {
             self.record(record, step);
         }
         self.record(epoch_record(self.epoch, step.wall_ms), step);
+    }
+
+    pub(super) fn targeted_count(&self) -> usize {
+        self.targets.values().flat_map(Assignment::values).map(BTreeSet::len).sum()
+    }
+
+    /// What an assignment takes for the copies of regexes' matches, one for each kind of member.
+    fn working_bytes(&self) -> usize {
+        let kinds = self.members.values().filter_map(|it| Some((&it.topics, it.regex.as_ref()?)));
+        let matches = |(_, regex)| self.matches.get(regex).map_or(0, Vec::len);
+        let count: usize = BTreeSet::from_iter(kinds).into_iter().map(matches).sum();
+        count * 4 * size_of::<TopicId>()
     }
 
     /// Returns the records of the targets that change.

@@ -130,3 +130,20 @@ fn nothing_that_is_kept_points_into_a_request() {
     rig.call(sync(&member, &[(&member.member_id, frame.clone())]));
     assert!(frame.is_unique());
 }
+
+#[test]
+fn a_group_with_a_huge_id_is_not_founded() {
+    let (mut rig, mut member) = (rig(&[]), Consumer::new("a"));
+    member.request.group_id = "g".repeat(1025).into();
+    assert_eq!(member.beat(&mut rig), E::GROUP_MAX_SIZE_REACHED);
+    assert!(rig.log.is_empty());
+}
+
+#[test]
+fn the_protocols_that_are_not_chosen_count_towards_a_members_size() {
+    let (mut rig, mut join) = (rig(&[]), newcomer());
+    let mut spare = join.member.protocols[0].clone();
+    (spare.name, spare.metadata) = ("spare".into(), vec![0; 2 << 20].into());
+    join.member.protocols.push(spare);
+    assert_eq!(refusal(rig.send(join)), Some(E::UNKNOWN_SERVER_ERROR));
+}

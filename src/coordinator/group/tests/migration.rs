@@ -108,3 +108,14 @@ fn offsets_stay_through_both_changes() {
     rig.fail_over();
     assert_eq!(rig.fetch(0, true), Ok(7));
 }
+
+#[test]
+fn an_upgrade_by_a_static_member_assigns_what_had_no_owner() {
+    let mut rig = rig(&[]);
+    rig.form([static_newcomer("s")]);
+    let mut member = Consumer::new("new");
+    member.request.instance_id = Some("s".into());
+    let mut members = [member];
+    rig.settle(&mut members);
+    assert!(!members[0].request.topic_partitions.as_ref().unwrap().is_empty());
+}
