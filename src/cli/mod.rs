@@ -19,7 +19,7 @@ enum Command {
     /// Run a cluster on this machine, to try things on
     Dev(dev::Args),
     /// Measure any broker that speaks Kafka's protocol
-    Bench(bench::Args),
+    Bench(Box<bench::Args>),
 }
 
 /// Anything that ends a command. Its message is one line.
@@ -30,7 +30,7 @@ pub fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Start(args) => start::run(args),
         Command::Dev(args) => dev::run(args),
-        Command::Bench(args) => bench::run(args).map_err(Into::into),
+        Command::Bench(args) => bench::run(*args).map_err(Into::into),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

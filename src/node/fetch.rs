@@ -49,6 +49,7 @@ impl<H: Host> Shard<H> {
                     .clamp(1, FILES_PER_SHARD_MAX),
                 watch: watch.clone(),
             };
+            #[expect(clippy::result_large_err, reason = "every item becomes a `Read` anyway")]
             let items = plan.items.iter().map(|item| item.map_err(Read::refused));
             let joined = self.scatter(items, |part| Message::Read(reading.clone(), part)).await;
             let mut reads = joined.answers().await;

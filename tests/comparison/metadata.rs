@@ -6,7 +6,7 @@ use protocol::messages::metadata::{MetadataRequest, MetadataRequestTopic};
 use protocol::{ErrorCode, PartitionIndex, Request, TopicId};
 
 use crate::batches::plain;
-use crate::requests::{LATEST, Topic, delete_topics, metadata};
+use crate::requests::{LATEST, Topic, metadata};
 use crate::side::Side;
 
 pub fn lookups(side: &mut Side) {

@@ -70,7 +70,6 @@ impl<H: Host> Partition<H> {
                 }
                 self.truncate(end_offset);
             }
-            ErrorCode::NONE if self.must_copy_afresh() => self.truncate(self.log.start_offset()),
             ErrorCode::NONE => {
                 if let Some(base_offset) = self.batch_around_start(&answer) {
                     self.truncate(base_offset);
@@ -98,10 +97,14 @@ impl<H: Host> Partition<H> {
         Ok(())
     }
 
-    fn must_copy_afresh(&self) -> bool {
-        self.replica.borrow_mut().changes_source()
+    /// Comes before the first fetch from a leader, which would count as progress.
+    pub(super) fn begin_following(self: &Rc<Self>) {
+        let must_copy_afresh = self.replica.borrow_mut().changes_source()
             && self.config.borrow().rules.compacted
-            && self.log.start_offset() < self.log.end_offset()
+            && self.log.start_offset() < self.log.end_offset();
+        if must_copy_afresh {
+            self.truncate(self.log.start_offset());
+        }
     }
 
     /// The leader's log may start inside a batch. A log that was emptied to start there must begin

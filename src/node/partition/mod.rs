@@ -148,6 +148,8 @@ impl<H: Host> Partition<H> {
             self.replica.borrow_mut().take_role(self.host.now());
             if self.replica.borrow().is_leader() {
                 self.begin_coordinating();
+            } else if self.leader() != BrokerId::NONE {
+                self.begin_following();
             }
             self.settle();
         }

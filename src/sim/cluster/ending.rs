@@ -93,7 +93,8 @@ impl Cluster {
     /// A lost marker, or a coordinator's lost record, leaves a transaction hanging.
     fn check_stable(&self) -> Result<(), String> {
         self.check_committed()?;
-        self.check_partitions(|it| it.is_stable() || self.may_hang() || it.may_have_lost_records())
+        let may_hang = self.shared.monitor.borrow().may_have_lost_transactions();
+        self.check_partitions(|it| it.is_stable() || may_hang || it.may_have_lost_records())
     }
 
     fn check_journals(&self) -> Result<(), String> {
@@ -105,12 +106,6 @@ impl Cluster {
             }
         }
         Ok(())
-    }
-
-    fn may_hang(&self) -> bool {
-        let monitor = self.shared.monitor.borrow();
-        let mut ledgers = monitor.ledgers.values();
-        ledgers.any(|it| it.topic == Kind::Transaction.topic() && it.may_have_lost_records())
     }
 
     fn check_offsets(&mut self) {

@@ -223,7 +223,10 @@ impl Ledger {
         let first = self.producers.entry((end, Some(epoch))).or_insert_with(|| own.clone());
         let agrees = match self.has_forgotten_producers || self.is_compacted {
             true => {
-                own.iter().all(|(id, own)| first.get(id).is_none_or(|it| it.last() == own.last()))
+                // One may know a producer only by its marker.
+                let mut lasts =
+                    own.iter().filter_map(|(id, own)| first.get(id)?.last().zip(own.last()));
+                lasts.all(|(first, own)| first == own)
             }
             false => first == own,
         };

@@ -9,6 +9,7 @@ use protocol::{BrokerId, LeaderEpoch};
 use super::groups::Group;
 use super::ledger::Ledger;
 use super::transactions::Transaction;
+use crate::coordinator::Kind;
 use crate::metadata::{BrokerStatus, Image, Partition, PartitionId};
 use crate::node::inspection::{Inspector, Voter};
 use crate::quorum::{ControllerEpoch, MetadataOffset};
@@ -58,6 +59,13 @@ impl Monitor {
             let excuse = own.find(|ledger| ledger.may_have_lost_records());
             excuse.unwrap_or_else(|| panic!("{breach}")).is_excused = true;
         }
+    }
+
+    /// A transaction coordinator that has lost records may give out an epoch again, and forget what
+    /// is open.
+    pub(super) fn may_have_lost_transactions(&self) -> bool {
+        let mut ledgers = self.ledgers.values();
+        ledgers.any(|it| it.topic == Kind::Transaction.topic() && it.may_have_lost_records())
     }
 
     pub(super) fn has_lost_partition(&self, topic: &str) -> bool {

@@ -154,7 +154,10 @@ impl Session<'_> {
         for _ in 0..TRIES_MAX {
             match self.try_to_produce(topic, partition, &request).await {
                 Some((ErrorCode::NONE, offset)) => {
-                    self.client.ledger(partition).acknowledged(record, offset, true);
+                    // Otherwise it may have been taken for a retry of another session's batch.
+                    if !self.client.shared.monitor.borrow().may_have_lost_transactions() {
+                        self.client.ledger(partition).acknowledged(record, offset, true);
+                    }
                     return Some(());
                 }
                 Some((error, _)) if !is_worth_retrying(error) => return None,
