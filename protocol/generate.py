@@ -283,7 +283,9 @@ def parse_struct(schema: Json, name: str, fields: list[Json], within: range) -> 
     ]
     fields = [field for field in fields if parse_versions(field["versions"], within)]
     # message! needs the tags in rising order.
-    tagged = iter(sorted((f for f in fields if "tag" in f), key=lambda f: int(f["tag"])))
+    tagged = iter(
+        sorted((f for f in fields if "tag" in f), key=lambda f: int(f["tag"]))
+    )
     fields = [next(tagged) if "tag" in field else field for field in fields]
     return Struct(
         name, tuple(parse_field(schema, name, field, within) for field in fields)

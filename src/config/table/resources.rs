@@ -77,7 +77,7 @@ pub(super) const TOPIC: &[Section] = &[
         int("compression.lz4.level").or("9").between(1, 17).inherits(&["compression.lz4.level"])
             .help("the broker has one level of lz4"),
         boolean("errors.deadletterqueue.group.enable").or("false")
-            .help("groups are not built yet"),
+            .help("share groups are not built yet"),
         long("file.delete.delay.ms").or("60000").at_least(0).inherits(&["log.segment.delete.delay.ms"])
             .help("a deleted segment stays readable for as long as a fetch holds it"),
         list("follower.replication.throttled.replicas").or("").check(ThrottledReplicas)
