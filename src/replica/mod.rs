@@ -137,8 +137,8 @@ impl Replica {
     }
 
     /// Whether compaction must keep this batch's header.
-    pub(crate) fn is_producers_last(&self, header: &BatchHeader) -> bool {
-        self.producers.is_last(header)
+    pub(crate) fn is_needed_by_producer(&self, header: &BatchHeader) -> bool {
+        self.producers.needs(header)
     }
 
     pub(crate) fn is_leader(&self) -> bool {

@@ -145,10 +145,12 @@ impl Producers {
         self.by_id.iter().map(describe).collect()
     }
 
-    /// Whether a replica that copies the log needs this batch's header to know its producer.
-    pub(super) fn is_last(&self, header: &BatchHeader) -> bool {
+    /// Whether a replica that copies the log needs this batch's header to know its producer, or to
+    /// tell a retry of it. A transaction has ended before it is cleaned, so none of it is retried.
+    pub(super) fn needs(&self, header: &BatchHeader) -> bool {
         self.by_id.get(&header.producer_id).is_some_and(|producer| match producer.recent.last() {
-            Some(last) => last.base_offset == header.base_offset,
+            Some(last) if header.is_transactional() => last.base_offset == header.base_offset,
+            Some(_) => producer.recent.iter().any(|it| it.base_offset == header.base_offset),
             None => header.is_control() && header.producer_epoch == producer.epoch,
         })
     }

@@ -22,9 +22,10 @@ pub fn records(side: &mut Side) {
         log.write(side, BatchBuilder::new(codec), &records);
         log.write(side, BatchBuilder::new(codec), &format!("a=3 other{number}=1 a=4"));
     }
-    for sequence in 0..2 {
+    // Only the last is emptied: shardlog would keep an earlier one's header too, and Kafka not.
+    for (sequence, record) in (0..).zip(["own=5", "a=5"]) {
         let builder = BatchBuilder::new(Compression::Lz4);
-        log.write(side, builder.producer(ProducerId(4242), ProducerEpoch(0), sequence), "a=5");
+        log.write(side, builder.producer(ProducerId(4242), ProducerEpoch(0), sequence), record);
     }
     log.write(side, BatchBuilder::default(), "gone=");
     log.write(side, BatchBuilder::default(), "a=6");

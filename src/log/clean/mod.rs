@@ -41,7 +41,7 @@ pub(crate) trait Owner {
     /// Every replica has synced all before it.
     fn settled_offset(&self) -> Offset;
     /// Whether the batch's header is needed to make its producer's state again.
-    fn is_producers_last(&self, header: &BatchHeader) -> bool;
+    fn is_needed_by_producer(&self, header: &BatchHeader) -> bool;
     fn wants_cleaning(&self) -> bool;
 }
 

@@ -67,7 +67,7 @@ impl<H: Host, O: Owner> Cleaning<'_, H, O> {
             let size_bytes = draft.segment.size_bytes();
             match fate {
                 Fate::Kept => draft.add(&batch, aborted).await?,
-                Fate::Emptied if is_landmark || self.owner.is_producers_last(header) => {
+                Fate::Emptied if is_landmark || self.owner.is_needed_by_producer(header) => {
                     draft.add(&batch.emptied(), None).await?;
                 }
                 Fate::Emptied => {}

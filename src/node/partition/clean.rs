@@ -104,8 +104,8 @@ impl<H: Host> Owner for Partition<H> {
         self.replica.borrow().settled_offset(self.log.synced_offset())
     }
 
-    fn is_producers_last(&self, header: &BatchHeader) -> bool {
-        self.replica.borrow().is_producers_last(header)
+    fn is_needed_by_producer(&self, header: &BatchHeader) -> bool {
+        self.replica.borrow().is_needed_by_producer(header)
     }
 
     fn wants_cleaning(&self) -> bool {

@@ -127,3 +127,12 @@ fn a_cut_to_the_leaders_start_keeps_only_producers_that_are_known_to_be_its_own(
         assert_eq!(rig.accept(sequenced(0, 0)), retry);
     }
 }
+
+#[test]
+fn compaction_keeps_the_header_of_every_batch_that_may_be_retried() {
+    let mut rig = Rig::led_by(1, &[1]);
+    (0..6).for_each(|batch| _ = rig.accept(sequenced(0, batch * 2)));
+    let is_kept =
+        |first| rig.replica.is_needed_by_producer(&placed(sequenced(0, first), first.into(), 0));
+    assert_eq!([0, 2, 10].map(is_kept), [false, true, true]);
+}

@@ -57,6 +57,7 @@ regressions! {
     a_follower_hears_the_high_watermark_after_a_cut_on_an_idle_partition: 2223297322000858,
     a_fork_before_the_leaders_start_leaves_no_stale_producers: 2223297322000767,
     a_replica_that_copies_afresh_is_not_admitted_for_what_it_dropped: 364,
+    a_retry_of_a_cleaned_batch_is_known_to_a_replica_that_copied_the_log: 1061,
     a_fork_before_a_new_leaders_start_leaves_no_stale_producers: 2223297322004918,
 }
 

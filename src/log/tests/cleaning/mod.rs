@@ -42,7 +42,7 @@ impl Owner for Answers {
         self.settled.get()
     }
 
-    fn is_producers_last(&self, header: &BatchHeader) -> bool {
+    fn is_needed_by_producer(&self, header: &BatchHeader) -> bool {
         header.base_offset == self.producers_last.get()
     }
 
