@@ -56,7 +56,7 @@ impl<H: Host> Server<H> {
         descriptors_max: usize,
     ) -> Self {
         let settings = Arc::new(settings);
-        let (mailboxes, inboxes) = Mailboxes::new(shard_count);
+        let (mailboxes, inboxes) = Mailboxes::new(shard_count, settings.log_dirs.len());
         let (acceptor, connections) = Acceptor::new(&settings, shard_count, descriptors_max / 2);
         let shard = |(inbox, connections)| ShardThread {
             settings: Arc::clone(&settings),

@@ -13,6 +13,7 @@ use protocol::{BrokerEpoch, ErrorCode};
 use shards::mailbox::{self, Receiver, Sender};
 
 use super::control::Fatal;
+use super::disks::Disks;
 use super::partition::{Answer, Produced, Query, Read, ReadItem, Reading, Writing};
 use super::reconcile::{Change, Outcome};
 use super::scatter::{self, Refusable};
@@ -69,6 +70,7 @@ pub(super) enum ControlMessage {
 pub(crate) struct Mailboxes<F> {
     pub(super) shards: Vec<Sender<Message<F>>>,
     pub(super) control: Sender<ControlMessage>,
+    pub(super) disks: Disks,
 }
 
 /// The receiving ends: the control thread's, and each shard's in order.
@@ -82,7 +84,7 @@ pub(crate) struct ControlInbox(pub(super) Receiver<ControlMessage>);
 pub(crate) struct ShardInbox<F>(pub(super) ShardId, pub(super) Receiver<Message<F>>);
 
 impl<F> Mailboxes<F> {
-    pub(crate) fn new(shard_count: usize) -> (Arc<Self>, Receivers<F>) {
+    pub(crate) fn new(shard_count: usize, directory_count: usize) -> (Arc<Self>, Receivers<F>) {
         let (control, control_inbox) = mailbox::new(MAILBOX_MESSAGES);
         let new_shard = |index| {
             let (sender, receiver) = mailbox::new(MAILBOX_MESSAGES);
@@ -90,7 +92,7 @@ impl<F> Mailboxes<F> {
         };
         let (shards, inboxes) = (0..shard_count).map(new_shard).unzip();
         (
-            Arc::new(Self { shards, control }),
+            Arc::new(Self { shards, control, disks: Disks::new(directory_count) }),
             Receivers { control: ControlInbox(control_inbox), shards: inboxes },
         )
     }

@@ -5,6 +5,7 @@ mod broker_link;
 mod cleaner;
 mod control;
 mod couriers;
+mod disks;
 mod fetch;
 mod fetcher;
 #[cfg(test)]
@@ -19,6 +20,7 @@ mod verifier;
 mod view;
 
 pub(crate) use control::{Control, Directories, Fatal, Mount, Ports, identify};
+pub(crate) use disks::Condition;
 pub(crate) use fetch::{FetchPlan, Fetching};
 pub(crate) use message::{ControlInbox, Mailboxes, ShardInbox};
 pub(crate) use partition::{
