@@ -10,7 +10,8 @@ use protocol::{BrokerId, ErrorCode, Output, Records, RequestHeader, encode_respo
 
 use super::cluster::{address, current_leader};
 use super::dispatch::Reply;
-use super::fetch_session::{Entry, Session};
+use super::fetch_list::Entry;
+use super::fetch_session::Session;
 use super::{Context, duration, visibility};
 use crate::host::{Host, Piece};
 use crate::log::Aborted;
@@ -22,20 +23,22 @@ pub(super) const TOPIC_IDS_FROM: i16 = 13;
 const REPLICA_STATE_FROM: i16 = 15;
 const LEADER_HINTS_FROM: i16 = 16;
 
+/// What a response usually has for each partition, beside its records.
+const PARTITION_BYTES: usize = 48;
+
 pub(super) async fn fetch<H: Host>(
     context: &Context<'_, H>,
     header: RequestHeader,
     request: FetchRequest,
     kept: &mut Option<Session>,
 ) -> Reply<H::File> {
-    let (shard, view) = (context.shard, context.shard.view());
-    let reader = reader(context.version, &request);
-    let is_follower = matches!(reader, Reader::Follower { .. });
+    let (shard, reader) = (context.shard, reader(context.version, &request));
+    let is_follower = reader.is_follower();
     let session = match &request.cluster_id {
-        Some(id) if is_follower && Some(id) != view.image.cluster_id() => {
+        Some(id) if is_follower && Some(id) != shard.view().image.cluster_id() => {
             Err(ErrorCode::INCONSISTENT_CLUSTER_ID)
         }
-        _ => Session::resume(context, &request, is_follower, kept),
+        _ => Session::resume(context, &request, &reader, kept),
     };
     let mut session = match session {
         Ok(session) => session,
@@ -46,37 +49,37 @@ pub(super) async fn fetch<H: Host>(
             );
         }
     };
-    let item = |entry: &mut Entry| Ok((entry.route(&view)?, entry.item));
     let bytes_max = (request.max_bytes.max(0) as usize).min(shard.settings.fetch_bytes_max);
     let plan = FetchPlan {
         reader,
-        wait_max: duration(request.max_wait_ms),
+        wait_max: duration(if session.list.len() == 0 { 0 } else { request.max_wait_ms }),
         bytes_min: (request.min_bytes.max(0) as usize).min(bytes_max.max(1)),
         bytes_max,
-        items: session.entries.iter_mut().map(item).collect(),
+        watch: session.list.watch(),
     };
-    drop(view);
-    let Fetching { reads, charges } = shard.fetch(&plan).await;
+    let Fetching { mut reads, charges } =
+        shard.fetch(&plan, |places, view| session.list.wanted(places, view)).await;
+    session.list.sort(&mut reads);
 
     let mut response = FetchResponse { session_id: session.id(), ..FetchResponse::default() };
-    let (mut records, mut leaders) = (Vec::new(), BTreeSet::new());
-    let is_full = session.is_full();
-    for (entry, read) in session.entries.iter_mut().zip(reads) {
-        if !entry.record(&read) && !is_full {
-            continue;
-        }
+    let (mut records, mut leaders) = (Vec::with_capacity(reads.len()), BTreeSet::new());
+    let (is_full, count) = (session.is_full(), reads.len());
+    for read in reads {
+        let Some(entry) = session.list.record(&read, is_full) else { continue };
         let data = describe(context, entry, &read, plan.reader.reads_committed());
         leaders.extend(Some(data.current_leader.leader_id).filter(|&id| id != BrokerId::NONE));
-        let (topic, topic_id) = (&entry.topic.name, entry.topic.id.unwrap_or_default());
+        let (topic, topic_id) = (&entry.topic.key.name, entry.topic.key.id.unwrap_or_default());
         match response.responses.last_mut() {
             Some(last) if (&last.topic, last.topic_id) == (topic, topic_id) => {
                 last.partitions.push(data)
             }
-            _ => response.responses.push(FetchableTopicResponse {
-                topic: topic.clone(),
-                topic_id,
-                partitions: vec![data],
-            }),
+            first => {
+                // Most fetches are of one topic.
+                let mut partitions = Vec::with_capacity(if first.is_none() { count } else { 1 });
+                partitions.push(data);
+                let topic = topic.clone();
+                response.responses.push(FetchableTopicResponse { topic, topic_id, partitions });
+            }
         }
         records.push(read.fetched.pieces);
     }
@@ -93,6 +96,8 @@ pub(super) async fn fetch<H: Host>(
     session.suspend(kept);
 
     let mut output = Output::default();
+    output.bytes.reserve((records.len() + 2) * PARTITION_BYTES);
+    output.gaps.reserve(records.len());
     encode_response::<FetchRequest>(&mut output, header, &response);
     Reply { pieces: interleave(output, records), charges }
 }
@@ -131,7 +136,8 @@ fn describe<H: Host>(
         [ErrorCode::NOT_LEADER_OR_FOLLOWER, ErrorCode::FENCED_LEADER_EPOCH].contains(&error_code);
     let leader = (has_moved && context.version >= LEADER_HINTS_FROM).then(|| {
         read.leader.or_else(|| {
-            current_leader(&context.shard.view(), &entry.topic.name, entry.topic.id, entry.index)
+            let topic = &entry.topic.key;
+            current_leader(&context.shard.view(), &topic.name, topic.id, entry.index)
         })
     });
     let leader = leader
@@ -167,7 +173,8 @@ fn describe<H: Host>(
 
 /// The encoded response with each partition's records in its gap.
 fn interleave<F>(output: Output, records: Vec<Vec<Piece<F>>>) -> Vec<Piece<F>> {
-    let (bytes, mut pieces, mut sent) = (output.bytes.freeze(), Vec::new(), 0);
+    let count: usize = records.iter().map(|it| it.len() + usize::from(!it.is_empty())).sum();
+    let (bytes, mut pieces, mut sent) = (output.bytes.freeze(), Vec::with_capacity(count + 1), 0);
     for (gap, records) in
         output.gaps.into_iter().zip(records).filter(|(_, records)| !records.is_empty())
     {

@@ -9,6 +9,7 @@ mod coordinators;
 mod describe_configs;
 mod dispatch;
 mod fetch;
+mod fetch_list;
 mod fetch_session;
 mod groups;
 mod log_dirs;

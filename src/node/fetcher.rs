@@ -1,7 +1,8 @@
 //! Replication's client: one task for each shard and leader, fetching in an incremental session.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -15,6 +16,7 @@ use protocol::{BrokerId, ErrorCode};
 
 use super::broker_link::BrokerLink;
 use super::partition::Partition;
+use super::rota::Rota;
 use super::shard::Shard;
 use crate::host::{Host, timeout};
 use crate::log::Origin;
@@ -24,12 +26,16 @@ use crate::metadata::PartitionId;
 const BACK_OFF: std::ops::RangeInclusive<Duration> =
     Duration::from_millis(5)..=Duration::from_secs(1);
 
-/// How long a fetch that waits at the leader may keep a new partition from being fetched.
+/// How long a fetch that waits at the leader may keep a new partition from being fetched. The
+/// second is added for each partition, since a new session must name them all again.
 const INTERRUPT_DELAY: Duration = Duration::from_millis(2);
+const INTERRUPT_DELAY_EACH: Duration = Duration::from_micros(10);
 
 pub(super) struct Fetcher<H: Host> {
     leader: BrokerId,
     followed: RefCell<BTreeMap<PartitionId, Rc<Followed<H>>>>,
+    /// Those for which the next request may have to say something new.
+    due: RefCell<BTreeSet<PartitionId>>,
     /// Whether a partition has come since `added` was last told.
     has_grown: Cell<bool>,
     added: Event,
@@ -47,6 +53,25 @@ struct Session<H: Host> {
     id: i32,
     epoch: i32,
     asked: BTreeMap<PartitionId, FetchPartition>,
+    rota: Rota,
+    last_turn: PartitionId,
+}
+
+impl<H: Host> Session<H> {
+    /// The partitions to look at although nothing has made them due: for a full fetch, all.
+    fn take_turns<T>(
+        &mut self,
+        followed: &BTreeMap<PartitionId, T>,
+        now: Instant,
+    ) -> impl Iterator<Item = PartitionId> {
+        let mut count = self.rota.take_turns(followed.len(), now);
+        if self.id == 0 {
+            self.asked.clear();
+            count = followed.len();
+        }
+        let later = followed.range((Bound::Excluded(self.last_turn), Bound::Unbounded));
+        later.chain(followed).take(count).map(|(&id, _)| id).inspect(|&id| self.last_turn = id)
+    }
 }
 
 impl<H: Host> Shard<H> {
@@ -61,6 +86,7 @@ impl<H: Host> Shard<H> {
             let fetcher = Rc::new(Fetcher {
                 leader,
                 followed: RefCell::default(),
+                due: RefCell::default(),
                 has_grown: Cell::new(false),
                 added: Event::new(),
             });
@@ -69,6 +95,7 @@ impl<H: Host> Shard<H> {
         });
         let followed = Followed { partition: Rc::clone(partition), back_off: Cell::new(None) };
         fetcher.followed.borrow_mut().insert(partition.id, Rc::new(followed));
+        fetcher.due.borrow_mut().insert(partition.id);
         fetcher.has_grown.set(true);
     }
 
@@ -83,6 +110,7 @@ impl<H: Host> Shard<H> {
     pub(super) fn unfollow(&self, leader: BrokerId, id: PartitionId) {
         if let Some(fetcher) = self.fetchers.borrow().get(&leader) {
             fetcher.followed.borrow_mut().remove(&id);
+            fetcher.due.borrow_mut().insert(id);
         }
     }
 }
@@ -94,7 +122,8 @@ impl<H: Host> Fetcher<H> {
             let added = self.added.listen();
             let interrupted = async {
                 added.await;
-                shard.host.sleep(INTERRUPT_DELAY).await;
+                let count = self.followed.borrow().len() as u32;
+                shard.host.sleep(INTERRUPT_DELAY + INTERRUPT_DELAY_EACH * count).await;
                 None
             };
             let patience = shard.settings.replica_socket_timeout;
@@ -132,7 +161,9 @@ impl<H: Host> Fetcher<H> {
             Some(session) => session,
             None => {
                 let link = BrokerLink::connect(shard, self.leader).await?;
-                Session { link, id: 0, epoch: 0, asked: BTreeMap::new() }
+                let (asked, last_turn) = Default::default();
+                let rota = Rota::new(&shard.settings, shard.host.now());
+                Session { link, id: 0, epoch: 0, asked, rota, last_turn }
             }
         };
         let request = self.request(shard, &mut session);
@@ -148,30 +179,38 @@ impl<H: Host> Fetcher<H> {
     /// Names only what has changed since the last request of the session.
     fn request(&self, shard: &Shard<H>, session: &mut Session<H>) -> FetchRequest {
         let (settings, now) = (&shard.settings, shard.host.now());
-        let mut before = std::mem::take(&mut session.asked);
-        if session.id == 0 {
-            before.clear();
-        }
-        let (mut topics, mut wait_max) =
-            (Vec::<FetchTopic>::new(), settings.replica_fetch_wait_max);
-        for (&id, followed) in self.followed.borrow().iter() {
+        let (mut topics, mut forgotten) = (Vec::<FetchTopic>::new(), Vec::new());
+        let mut wait_max = settings.replica_fetch_wait_max;
+        let mut due = self.due.take();
+        due.extend(session.take_turns(&self.followed.borrow(), now));
+        due.retain(|&id| {
+            let Some(followed) = self.followed.borrow().get(&id).cloned() else {
+                forgotten.extend(session.asked.remove(&id).map(|_| id));
+                return false;
+            };
             let resting = followed.back_off.get().map_or(Duration::ZERO, |(_, until)| until - now);
             let Some(fetch) = followed.partition.next_fetch(settings).filter(|_| resting.is_zero())
             else {
                 wait_max = wait_max.min(resting.max(*BACK_OFF.start()));
-                continue;
+                forgotten.extend(session.asked.remove(&id).map(|_| id));
+                return true;
             };
-            if before.remove(&id).as_ref() != Some(&fetch) {
-                if topics.last().is_none_or(|topic| topic.topic_id != id.topic_id) {
-                    topics.push(FetchTopic { topic_id: id.topic_id, ..FetchTopic::default() });
+            // Compaction waits to hear of the sync.
+            let awaits_sync =
+                fetch.synced_offset < fetch.fetch_offset && followed.partition.is_compacted();
+            if session.asked.insert(id, fetch.clone()).as_ref() != Some(&fetch) {
+                match topics.last_mut() {
+                    Some(topic) if topic.topic_id == id.topic_id => topic.partitions.push(fetch),
+                    _ => topics.push(FetchTopic {
+                        topic_id: id.topic_id,
+                        partitions: vec![fetch],
+                        ..FetchTopic::default()
+                    }),
                 }
-                topics
-                    .last_mut()
-                    .into_iter()
-                    .for_each(|topic| topic.partitions.push(fetch.clone()));
             }
-            session.asked.insert(id, fetch);
-        }
+            awaits_sync
+        });
+        self.due.replace(due);
         let forget = |id: PartitionId| ForgottenTopic {
             topic_id: id.topic_id,
             partitions: vec![id.index],
@@ -190,7 +229,7 @@ impl<H: Host> Fetcher<H> {
             session_id: session.id,
             session_epoch: session.epoch,
             topics,
-            forgotten_topics_data: before.into_keys().map(forget).collect(),
+            forgotten_topics_data: forgotten.into_iter().map(forget).collect(),
             ..FetchRequest::default()
         }
     }
@@ -216,6 +255,7 @@ impl<H: Host> Fetcher<H> {
         let replicate = async |(id, data)| {
             let followed = self.followed.borrow().get(&id).cloned();
             let Some((followed, asked)) = followed.zip(session.asked.get(&id)) else { return };
+            self.due.borrow_mut().insert(id);
             let failure = followed.partition.replicate(asked, data, origin).await.err();
             followed.back_off.set(failure.map(|error| {
                 let waited = followed.back_off.get().map(|(waited, _)| waited);

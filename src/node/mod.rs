@@ -14,6 +14,7 @@ mod markers;
 mod message;
 mod partition;
 mod reconcile;
+mod rota;
 mod scatter;
 mod shard;
 mod verifier;
@@ -21,12 +22,13 @@ mod view;
 
 pub(crate) use control::{Control, Directories, Fatal, Mount, Ports, identify};
 pub(crate) use disks::Condition;
-pub(crate) use fetch::{FetchPlan, Fetching};
+pub(crate) use fetch::{FetchPlan, Fetching, Wanted};
 pub(crate) use message::{ControlInbox, Mailboxes, ShardInbox};
 pub(crate) use partition::{
     Acks, LeaderHint, Position, Produced, Query, Question, Read, ReadItem, Reader, Seek, Source,
-    Visibility, Writing,
+    Visibility, Watch, Writing,
 };
+pub(crate) use rota::Rota;
 pub(crate) use scatter::Joined;
 #[cfg(test)]
 pub(crate) use scatter::Refusable;

@@ -36,12 +36,16 @@ pub(super) fn split<I, O>(
 ) -> (Parts<I, O>, Joined<O>) {
     let mut parts = Parts::new();
     let mut joined = Joined { places: Vec::new(), parts: SmallVec::new(), count: 0 };
+    let items = items.into_iter();
+    let count = items.size_hint().0;
     for item in items {
         let place = item.map(|(target, item)| {
             let place =
                 parts.iter().position(|(shard, _)| *shard == target.shard).unwrap_or_else(|| {
                     let (reply, answers) = oneshot::channel();
-                    parts.push((target.shard, Part { items: Vec::with_capacity(1), reply }));
+                    // The first owner may well be the only one.
+                    let items = Vec::with_capacity(count.div_ceil(parts.len() + 1).max(1));
+                    parts.push((target.shard, Part { items, reply }));
                     joined.parts.push(answers);
                     parts.len() - 1
                 });

@@ -100,7 +100,7 @@ impl<H: Host> Partition<H> {
     /// Comes before the first fetch from a leader, which would count as progress.
     pub(super) fn begin_following(self: &Rc<Self>) {
         let must_copy_afresh = self.replica.borrow_mut().changes_source()
-            && self.config.borrow().rules.compacted
+            && self.is_compacted()
             && self.log.start_offset() < self.log.end_offset();
         if must_copy_afresh {
             self.truncate(self.log.start_offset());

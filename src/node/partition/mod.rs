@@ -31,7 +31,7 @@ pub(super) use read::{Reading, read};
 use shards::mailbox::Sender;
 pub(super) use verify::Ticket;
 use verify::Verifications;
-pub(super) use watch::Watch;
+pub(crate) use watch::Watch;
 use watch::Watchers;
 use writer::Work;
 
@@ -120,14 +120,17 @@ impl<H: Host> Partition<H> {
         self.replica.borrow().state().leader
     }
 
+    pub(super) fn is_compacted(&self) -> bool {
+        self.config.borrow().rules.compacted
+    }
+
     /// Takes in newer state. Returns whether the role has ended, so that [`Self::take_role`] is due.
     pub(super) fn update(
         self: &Rc<Self>,
         state: metadata::Partition,
         config: Arc<TopicConfig>,
     ) -> bool {
-        let is_trusted =
-            || self.config.borrow().rules.compacted && self.replica.borrow().has_been_in_sync();
+        let is_trusted = || self.is_compacted() && self.replica.borrow().has_been_in_sync();
         let (was_trusted, has_others) = (is_trusted(), state.replicas.len() > 1);
         self.config.replace(config);
         let role_ended = self.replica.borrow_mut().update(state, self.host.now());
@@ -138,6 +141,7 @@ impl<H: Host> Partition<H> {
         if role_ended {
             self.end_role();
         }
+        self.watchers.borrow_mut().mark_all();
         self.sync_in_time();
         self.settle();
         role_ended

@@ -3,8 +3,10 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
+use futures_lite::future::yield_now;
 use protocol::{BrokerEpoch, BrokerId, ErrorCode, LeaderEpoch, Offset, Str};
 
+use super::watch::Interest;
 use super::{LeaderHint, Partition, Visibility, Watch};
 use crate::host::Host;
 use crate::log::{Aborted, Allowance, EpochEnd, Fetched, Span};
@@ -15,7 +17,10 @@ use crate::node::shard::Shard;
 use crate::replica::FollowerFetch;
 use crate::stored::DiskError;
 
-#[derive(Clone, Debug)]
+/// A fetch of more partitions than this lets other work in between.
+const STREAK_MAX: usize = 256;
+
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Reader {
     /// With a rack, even an empty one, it may read from a follower.
     Consumer {
@@ -29,6 +34,10 @@ pub(crate) enum Reader {
 }
 
 impl Reader {
+    pub(crate) fn is_follower(&self) -> bool {
+        matches!(self, Self::Follower { .. })
+    }
+
     pub(crate) fn reads_committed(&self) -> bool {
         matches!(self, Self::Consumer { visibility: Visibility::LastStableOffset, .. })
     }
@@ -42,12 +51,14 @@ pub(in crate::node) struct Reading {
     /// Whether the reply may keep buffers of the tail alive, and how many files.
     pub(in crate::node) may_hold: bool,
     pub(in crate::node) files_max: usize,
-    /// Is told of bytes that come after the read.
-    pub(in crate::node) watch: Option<Arc<Watch>>,
+    /// Is told of what changes after the read.
+    pub(in crate::node) watch: Arc<Watch>,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct ReadItem {
+    /// In the reader's watch.
+    pub(crate) place: usize,
     pub(crate) leader_epoch: LeaderEpoch,
     pub(crate) offset: Offset,
     pub(crate) bytes_max: usize,
@@ -60,6 +71,7 @@ pub(crate) struct ReadItem {
 }
 
 pub(crate) struct Read<F> {
+    pub(crate) place: usize,
     pub(crate) error: ErrorCode,
     pub(crate) leader: Option<LeaderHint>,
     pub(crate) high_watermark: Offset,
@@ -74,6 +86,8 @@ pub(crate) struct Read<F> {
     pub(crate) fetched: Fetched<F>,
     /// Whether the reader should hear this without waiting for more bytes.
     pub(crate) is_urgent: bool,
+    /// Whether reading again would say the same, until the partition marks its place.
+    pub(in crate::node) is_quiet: bool,
     /// What this adds to the buffers that the reply keeps alive.
     pub(in crate::node) held_bytes: usize,
 }
@@ -81,6 +95,7 @@ pub(crate) struct Read<F> {
 impl<F> Refusable for Read<F> {
     fn refused(error: ErrorCode) -> Self {
         Self {
+            place: 0,
             error,
             leader: None,
             high_watermark: Offset::NONE,
@@ -92,6 +107,7 @@ impl<F> Refusable for Read<F> {
             preferred_replica: None,
             fetched: Fetched::default(),
             is_urgent: true,
+            is_quiet: false,
             held_bytes: 0,
         }
     }
@@ -107,6 +123,9 @@ pub(in crate::node) async fn read<H: Host>(
     let mut reads = Vec::with_capacity(items.len());
     let mut bytes = 0;
     for (id, item) in items {
+        if reads.len() % STREAK_MAX == STREAK_MAX - 1 {
+            yield_now().await;
+        }
         let partition = match shard.partition(id) {
             Ok(partition) => partition,
             Err(error) => {
@@ -164,26 +183,32 @@ impl<H: Host> Partition<H> {
             }
             _ => {}
         }
-        if below.is_some() {
-            let is_follower = matches!(reading.reader, Reader::Follower { .. });
-            read.is_urgent = is_follower
-                && (item.high_watermark < read.high_watermark
-                    || item.start_offset < read.start_offset);
-            match (&reading.watch, &mut *self.watchers.borrow_mut()) {
-                (Some(watch), watchers) if is_follower => {
-                    watchers.add_follower(watch, item.high_watermark.0 != i64::MAX);
-                }
-                (Some(watch), watchers) => {
-                    watchers.add_consumer(watch, reading.reader.reads_committed());
-                }
-                (None, _) => {}
-            }
-            if is_follower && self.config.borrow().rules.compacted {
-                read.settled_offset =
-                    self.replica.borrow().settled_offset(self.log.synced_offset());
-            }
+        if let Some(below) = below {
+            (read.is_urgent, read.is_quiet) = (false, item.offset >= below);
+            let interest = match reading.reader {
+                Reader::Follower { id, .. } => self.answer_follower(id, item, &mut read),
+                _ if reading.reader.reads_committed() => Interest::Stable,
+                _ => Interest::Committed,
+            };
+            self.watchers.borrow_mut().add(&reading.watch, item.place, interest);
         }
         (read, below)
+    }
+
+    fn answer_follower(&self, id: BrokerId, item: &ReadItem, read: &mut Read<H::File>) -> Interest {
+        let replica = self.replica.borrow();
+        read.is_urgent =
+            item.high_watermark < read.high_watermark || item.start_offset < read.start_offset;
+        // Nothing announces that a follower has become fit to join, or that a replica has synced.
+        read.is_quiet &= !read.is_urgent && replica.state().isr.contains(&id);
+        if self.is_compacted() {
+            read.settled_offset = replica.settled_offset(self.log.synced_offset());
+            read.is_quiet &= read.settled_offset == read.high_watermark;
+        }
+        match item.high_watermark {
+            Offset(i64::MAX) => Interest::Appended,
+            _ => Interest::AppendedAndHighWatermark,
+        }
     }
 
     fn check_read(
@@ -234,7 +259,7 @@ impl<H: Host> Partition<H> {
     /// Whether all of a follower's records lie before this log's start, in an epoch that has been
     /// deleted here. Nothing is left to check them against.
     fn may_have_forked_before_start(&self, reader: &Reader, item: &ReadItem) -> bool {
-        matches!(reader, Reader::Follower { .. })
+        reader.is_follower()
             && item.offset == self.log.start_offset()
             && (Offset::ZERO..item.offset).contains(&item.start_offset)
             && item.last_epoch < item.leader_epoch
