@@ -8,7 +8,7 @@ use protocol::records::{Batch, BatchHeader};
 use super::index::{Entry, OffsetEntry, TimeEntry};
 use super::journal::{Place, Promise};
 use super::segment::{Segment, Summary};
-use super::tail::{Held, Origin};
+use super::tail::{Copies, Held, Origin};
 use super::{Aborted, Log};
 use crate::config::TopicConfig;
 use crate::host::{Host, Open, Urgency};
@@ -136,18 +136,15 @@ impl<H: Host> Log<H> {
         let promise = if is_durable { Promise::PowerCut } else { Promise::Kill };
         let place = Place { base_offset: segment.base_offset(), position: segment.size_bytes() };
         let len = batches.iter().map(|appended| appended.batch.header.size_bytes()).sum();
-        let mut copies = None;
         let entry = self.journal(promise, place, len, |bytes| copy_whole(batches, bytes));
-        if let Some(entry) = &entry {
-            entry.kept().await?;
-            self.stage(segment, len, |bytes| copy_whole(batches, bytes));
-        } else {
-            let pieces = gather(batches, copies.insert(copy_small_parts(batches)));
-            segment.data.write_staged(&self.storage).await?;
-            let file = segment.data.get(&self.storage, Open::Existing).await?;
-            let write = self.host().write_at(&file, place.position, pieces);
-            write.await.during("write", segment.data.path())?;
-        }
+        let copies = match &entry {
+            Some(entry) => {
+                let copies = entry.kept().await?;
+                self.stage(segment, &copies.bytes);
+                copies
+            }
+            None => Box::pin(self.write_to_segment(segment, batches)).await?,
+        };
 
         for Appended { batch: Batch { header, .. }, aborted, .. } in batches {
             self.state.borrow_mut().note(header, *aborted);
@@ -157,26 +154,41 @@ impl<H: Host> Log<H> {
             self.state.borrow_mut().synced_offset = segment.next_offset();
         }
         if self.storage.tails.has_readers(&self.tail) {
-            self.hold(batches, copies.unwrap_or_else(|| copy_small_parts(batches)));
+            self.hold(batches, copies, entry.is_some());
         } else {
             self.tail.clear();
         }
         segment.write_full_index_pages(&self.storage).await
     }
 
-    fn hold(&self, batches: &[Appended], mut copies: Bytes) {
-        let own = Origin::new(copies.len());
-        let hold = |appended: &Appended| {
-            let Batch { header, records } = &appended.batch;
-            let borrowed = appended.origin.as_ref().map(|_| records.clone());
-            Held {
+    async fn write_to_segment(
+        &self,
+        segment: &Segment<H>,
+        batches: &[Appended],
+    ) -> Result<Copies, DiskError> {
+        let bytes = copy_small_parts(batches);
+        segment.data.write_staged(&self.storage).await?;
+        let file = segment.data.get(&self.storage, Open::Existing).await?;
+        let write = self.host().write_at(&file, segment.size_bytes(), gather(batches, &bytes));
+        write.await.during("write", segment.data.path())?;
+        Ok(Copies { origin: Origin::new(bytes.len()), bytes })
+    }
+
+    /// Unless the copies `are_whole`, they lack the records of the large batches.
+    fn hold(&self, batches: &[Appended], mut copies: Copies, are_whole: bool) {
+        for Appended { batch: Batch { header, records }, origin, .. } in batches {
+            let (len, rest, origin) = match origin {
+                Some(origin) if !are_whole => (BatchHeader::BYTES, records.clone(), origin),
+                _ => (header.size_bytes(), Bytes::new(), &copies.origin),
+            };
+            let held = Held {
                 base_offset: header.base_offset,
                 next_offset: header.next_offset(),
-                pieces: [copies.split_to(appended.copied_bytes()), borrowed.unwrap_or_default()],
-                origin: appended.origin.as_ref().unwrap_or(&own).clone(),
-            }
-        };
-        self.storage.tails.hold(&self.tail, batches.iter().map(hold).collect(), &own);
+                origin: origin.clone(),
+                pieces: [copies.bytes.split_to(len), rest],
+            };
+            self.storage.tails.hold(&self.tail, held);
+        }
     }
 }
 

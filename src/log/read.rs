@@ -9,6 +9,8 @@ use super::{Log, Storage};
 use crate::host::{FileRange, Host, Piece};
 use crate::stored::DiskError;
 
+const PIECES_EXPECTED_MAX: usize = 64;
+
 /// What to read from one log.
 #[derive(Clone, Copy)]
 pub(crate) struct Span {
@@ -106,8 +108,9 @@ impl<H: Host> Log<H> {
             return Some(fetched);
         }
         let batches = self.tail.batches.borrow();
-        let first = batches.partition_point(|held| held.next_offset <= span.from);
+        let first = self.tail.place_of(span.from);
         batches.get(first).filter(|held| held.base_offset <= span.from && allowance.may_hold)?;
+        fetched.pieces.reserve((batches.len() - first).min(PIECES_EXPECTED_MAX));
         for held in batches.range(first..).take_while(|held| held.next_offset <= span.below) {
             let len = held.pieces[0].len() + held.pieces[1].len();
             if fetched.len + len > span.bytes_max && !(span.at_least_one && fetched.len == 0) {

@@ -17,6 +17,9 @@ use crate::stored::{DiskError, During};
 /// Larger writes are hardly cheaper for each byte.
 const WRITE_BYTES: usize = 128 * 1024;
 
+/// Fewer bytes cost less to copy than to keep where the journal has put them.
+const SHARED_BYTES_MIN: usize = 512;
+
 /// Whatever reads, syncs, cuts or extends the file calls [`Self::write_staged`] first.
 pub(super) struct DataFile<H: Host> {
     file: LazyFile<H>,
@@ -25,12 +28,33 @@ pub(super) struct DataFile<H: Host> {
     turn: Semaphore,
 }
 
+#[derive(Default)]
 struct Staged {
     /// Where the file ends.
     position: u64,
-    /// Being written, or left by a write that has failed.
-    leaving: Vec<Bytes>,
-    later: Vec<u8>,
+    pieces: Vec<Bytes>,
+    /// What follows the pieces.
+    copies: Vec<u8>,
+    /// How much has come since the last write began.
+    new_bytes: usize,
+}
+
+impl Staged {
+    fn push(&mut self, bytes: &Bytes) {
+        self.new_bytes += bytes.len();
+        if bytes.len() < SHARED_BYTES_MIN {
+            self.copies.extend_from_slice(bytes);
+        } else {
+            self.end_copies();
+            self.pieces.push(bytes.clone());
+        }
+    }
+
+    fn end_copies(&mut self) {
+        if !self.copies.is_empty() {
+            self.pieces.push(std::mem::take(&mut self.copies).into());
+        }
+    }
 }
 
 impl<H: Host> DataFile<H> {
@@ -49,18 +73,19 @@ impl<H: Host> DataFile<H> {
     async fn write(&self, storage: &Storage<H>) -> Result<(), DiskError> {
         let _turn = self.turn.acquire().await;
         let (position, pieces) = match self.staged.borrow_mut().as_deref_mut() {
-            Some(Staged { position, leaving, later }) => {
-                leaving.push(std::mem::take(later).into());
-                leaving.retain(|piece| !piece.is_empty());
-                (*position, leaving.clone())
+            Some(staged) => {
+                staged.end_copies();
+                staged.new_bytes = 0;
+                (staged.position, staged.pieces.clone())
             }
             None => return Ok(()),
         };
+        let count = pieces.len();
         let file = self.file.get(storage, Open::Existing).await?;
         storage.host.write_at(&file, position, pieces).await.during("write", self.path())?;
         self.staged.borrow_mut().take_if(|staged| {
-            staged.position += staged.leaving.drain(..).map(|it| it.len() as u64).sum::<u64>();
-            staged.later.is_empty()
+            staged.position += staged.pieces.drain(..count).map(|it| it.len() as u64).sum::<u64>();
+            staged.new_bytes == 0
         });
         Ok(())
     }
@@ -81,21 +106,14 @@ impl<H: Host> Deref for DataFile<H> {
 }
 
 impl<H: Host> Log<H> {
-    /// Takes, by `fill`, the `len` bytes that follow the segment's. The journal has them already.
-    pub(super) fn stage(
-        &self,
-        segment: &Rc<Segment<H>>,
-        len: usize,
-        fill: impl FnOnce(&mut Vec<u8>),
-    ) {
+    /// Takes the bytes that follow the segment's. The journal has them already.
+    pub(super) fn stage(&self, segment: &Rc<Segment<H>>, bytes: &Bytes) {
         let mut staged = segment.data.staged.borrow_mut();
-        let position = segment.size_bytes();
-        let empty = || Box::new(Staged { position, leaving: Vec::new(), later: Vec::new() });
-        let later = &mut staged.get_or_insert_with(empty).later;
-        let was_full = later.len() >= WRITE_BYTES;
-        later.reserve(len);
-        fill(later);
-        if !was_full && later.len() >= WRITE_BYTES {
+        let empty = || Box::new(Staged { position: segment.size_bytes(), ..Staged::default() });
+        let staged = staged.get_or_insert_with(empty);
+        let was_full = staged.new_bytes >= WRITE_BYTES;
+        staged.push(bytes);
+        if !was_full && staged.new_bytes >= WRITE_BYTES {
             let (segment, storage) = (Rc::clone(segment), Rc::clone(&self.storage));
             // If it fails, it is tried again before the journal lets go of the bytes.
             self.host().spawn(async move { _ = segment.data.write_staged(&storage).await });

@@ -6,7 +6,12 @@ use std::rc::{Rc, Weak};
 
 use bytes::Bytes;
 use protocol::Offset;
-use shards::{Budget, Charge};
+
+/// What a held batch takes beside its buffer, a copy of its header included.
+const BOOKKEEPING_BYTES: usize = size_of::<(Held, Lease)>() + 64;
+
+/// Most readers are at most this many batches behind.
+const RECENT_BATCHES: usize = 32;
 
 /// A buffer that batches are slices of. One slice keeps all of it alive, so all of it is charged,
 /// and once however many batches and logs share it.
@@ -15,20 +20,31 @@ pub(crate) struct Origin(Rc<Buffer>);
 
 struct Buffer {
     capacity: usize,
-    charge: RefCell<Weak<Charge>>,
+    leases: Cell<usize>,
     /// The last reply that counted this buffer.
     reply: Cell<u64>,
 }
 
 impl Origin {
     pub(crate) fn new(capacity: usize) -> Self {
-        Self(Rc::new(Buffer { capacity, charge: RefCell::default(), reply: Cell::new(0) }))
+        Self(Rc::new(Buffer { capacity, leases: Cell::new(0), reply: Cell::new(0) }))
+    }
+
+    /// What one more would add.
+    fn cost_of_a_lease(&self) -> usize {
+        BOOKKEEPING_BYTES + if self.0.leases.get() == 0 { self.0.capacity } else { 0 }
     }
 
     /// What holding this buffer adds to a reply's memory.
     pub(super) fn cost_to(&self, reply: u64) -> usize {
         if self.0.reply.replace(reply) == reply { 0 } else { self.0.capacity }
     }
+}
+
+/// Bytes that a write has copied, and the buffer that they are in.
+pub(super) struct Copies {
+    pub(super) bytes: Bytes,
+    pub(super) origin: Origin,
 }
 
 /// A batch as it was written, in one piece or two.
@@ -52,35 +68,47 @@ impl Tail {
         self.batches.take();
     }
 
+    /// The place of the first batch that reaches past `offset`.
+    pub(super) fn place_of(&self, offset: Offset) -> usize {
+        let (batches, is_before) =
+            (self.batches.borrow(), |held: &Held| held.next_offset <= offset);
+        // Unlike a search of the whole, this stays with batches that are in the CPU's cache.
+        match batches.iter().rev().take(RECENT_BATCHES).position(is_before) {
+            Some(newer) => batches.len() - newer,
+            None => batches.partition_point(is_before),
+        }
+    }
+
     pub(super) fn release_below(&self, offset: Offset) {
         let mut batches = self.batches.borrow_mut();
-        let count = batches.partition_point(|held| held.next_offset <= offset);
-        batches.drain(..count);
+        while batches.pop_front_if(|held| held.next_offset <= offset).is_some() {}
         if batches.is_empty() && batches.capacity() > 64 {
             batches.shrink_to_fit();
         }
     }
 }
 
-/// The tails of a shard. The oldest write makes room for the newest.
+/// The tails of a shard. The oldest batch makes room for the newest.
 pub(super) struct Tails {
-    budget: Budget,
-    writes: RefCell<VecDeque<Write>>,
+    bytes_max: usize,
+    used_bytes: Cell<usize>,
+    leases: RefCell<VecDeque<Lease>>,
     sweeps: Cell<u64>,
     replies: Cell<u64>,
 }
 
-struct Write {
+/// What one batch is charged, for as long as its tail may have it.
+struct Lease {
     tail: Weak<Tail>,
     next_offset: Offset,
     sweep: u64,
-    _charges: Vec<Rc<Charge>>,
+    origin: Origin,
 }
 
 impl Tails {
     pub(super) fn new(bytes_max: usize) -> Self {
-        let budget = Budget::new(bytes_max);
-        Self { budget, writes: RefCell::default(), sweeps: Cell::new(0), replies: Cell::new(0) }
+        let (used_bytes, leases, sweeps, replies) = Default::default();
+        Self { bytes_max, used_bytes, leases, sweeps, replies }
     }
 
     pub(super) fn next_reply(&self) -> u64 {
@@ -96,51 +124,38 @@ impl Tails {
         self.sweeps.get() < tail.read_until.get()
     }
 
-    /// Adds the batches of one write, or empties the tail if they cannot be afforded.
-    pub(super) fn hold(&self, tail: &Rc<Tail>, batches: Vec<Held>, headers: &Origin) {
-        let bookkeeping = size_of::<Write>() + batches.len() * (size_of::<Held>() + 64);
-        let origins = batches.iter().map(|held| &held.origin).chain([headers]);
-        let charges = origins.map(|origin| self.charge(origin));
-        let charges = charges.chain([self.take(bookkeeping).map(Rc::new)]).collect();
-        let (Some(_charges), Some(last)) = (charges, batches.last()) else { return tail.clear() };
-        let (next_offset, sweep) = (last.next_offset, self.sweeps.get());
-        tail.batches.borrow_mut().extend(batches);
-        let write = Write { tail: Rc::downgrade(tail), next_offset, sweep, _charges };
-        self.writes.borrow_mut().push_back(write);
+    /// Adds the log's next batch, or empties the tail if that cannot be afforded.
+    pub(super) fn hold(&self, tail: &Rc<Tail>, held: Held) {
+        let (origin, next_offset) = (held.origin.clone(), held.next_offset);
+        // One huge buffer is not worth everybody else's tail.
+        if origin.0.capacity > self.bytes_max / 2 {
+            return tail.clear();
+        }
+        self.used_bytes.update(|used| used + origin.cost_of_a_lease());
+        origin.0.leases.update(|count| count + 1);
+        tail.batches.borrow_mut().push_back(held);
+        let (tail, sweep) = (Rc::downgrade(tail), self.sweeps.get());
+        self.leases.borrow_mut().push_back(Lease { tail, next_offset, sweep, origin });
+        self.evict_while(|_| self.used_bytes.get() > self.bytes_max);
     }
 
     pub(super) fn sweep(&self) {
         let sweep = self.sweeps.replace(self.sweeps.get() + 1);
-        while self.writes.borrow().front().is_some_and(|write| write.sweep < sweep) {
-            self.evict();
+        self.evict_while(|lease| lease.sweep < sweep);
+        let mut leases = self.leases.borrow_mut();
+        if leases.is_empty() {
+            leases.shrink_to_fit();
         }
     }
 
-    fn charge(&self, origin: &Origin) -> Option<Rc<Charge>> {
-        let paid = origin.0.charge.borrow().upgrade();
-        paid.or_else(|| {
-            let charge = Rc::new(self.take(origin.0.capacity)?);
-            origin.0.charge.replace(Rc::downgrade(&charge));
-            Some(charge)
-        })
-    }
-
-    fn take(&self, bytes: usize) -> Option<Charge> {
-        // One huge buffer is not worth everybody else's tail.
-        if bytes > self.budget.limit_bytes() / 2 {
-            return None;
+    fn evict_while(&self, is_due: impl Fn(&Lease) -> bool) {
+        let mut leases = self.leases.borrow_mut();
+        while let Some(Lease { tail, next_offset, origin, .. }) =
+            leases.pop_front_if(|lease| is_due(lease))
+        {
+            origin.0.leases.update(|count| count - 1);
+            self.used_bytes.update(|used| used - origin.cost_of_a_lease());
+            tail.upgrade().inspect(|tail| tail.release_below(next_offset));
         }
-        loop {
-            match self.budget.try_take(bytes) {
-                None => self.evict()?,
-                charge => return charge,
-            }
-        }
-    }
-
-    fn evict(&self) -> Option<()> {
-        let oldest = self.writes.borrow_mut().pop_front()?;
-        oldest.tail.upgrade().inspect(|tail| tail.release_below(oldest.next_offset));
-        Some(())
     }
 }

@@ -4,17 +4,24 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::io;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::rc::{Rc, Weak};
 use std::task::{Poll, Waker};
 
+use bytes::Bytes;
 use event_listener::Event;
+use futures_lite::future::yield_now;
 
 use super::format::{Frame, LogName, Place};
 use super::{FILE_PREFIX, Promise};
 use crate::host::{Host, Open, Urgency};
 use crate::log::Log;
+use crate::log::tail::{Copies, Origin};
 use crate::stored::{DiskError, During};
+
+/// Logs keep slices of a frame, each of which keeps all of it alive. So it ends at about this size.
+const FRAME_BYTES: usize = 60 * 1024;
 
 pub(in crate::log) struct JournalFile<H: Host> {
     host: H,
@@ -22,8 +29,11 @@ pub(in crate::log) struct JournalFile<H: Host> {
     pub(super) path: PathBuf,
     file: OnceCell<H::File>,
     frame: RefCell<Frame>,
-    /// Where `frame` goes.
+    /// Where `frame` goes, and where its entries will find it once it is finished.
     frame_position: Cell<u64>,
+    frame_copies: RefCell<Rc<OnceCell<Copies>>>,
+    /// The finished frames that the next write takes.
+    unwritten: RefCell<Vec<Bytes>>,
     written: Progress,
     synced: Progress,
     /// What has failed. Nothing is written or synced after that.
@@ -50,6 +60,8 @@ pub(in crate::log) struct Entry<H: Host> {
     file: Rc<JournalFile<H>>,
     end: u64,
     promise: Promise,
+    frame: Rc<OnceCell<Copies>>,
+    within_frame: Range<usize>,
 }
 
 impl<H: Host> JournalFile<H> {
@@ -62,6 +74,8 @@ impl<H: Host> JournalFile<H> {
             file: OnceCell::new(),
             frame: RefCell::default(),
             frame_position: Cell::new(0),
+            frame_copies: RefCell::default(),
+            unwritten: RefCell::default(),
             written: Progress::default(),
             synced: Progress::default(),
             failure: OnceCell::new(),
@@ -93,7 +107,11 @@ impl<H: Host> JournalFile<H> {
         fill: impl FnOnce(&mut Vec<u8>),
     ) -> Entry<H> {
         fill(self.frame.borrow_mut().begin_write(log, place, len));
-        let end = self.size_bytes();
+        let (end, frame_len) = (self.size_bytes(), self.frame.borrow().len());
+        let frame = Rc::clone(&self.frame_copies.borrow());
+        if frame_len >= FRAME_BYTES {
+            self.finish_frame();
+        }
         self.written.wanted.set(end);
         if promise == Promise::PowerCut {
             self.synced.wanted.set(end);
@@ -103,7 +121,7 @@ impl<H: Host> JournalFile<H> {
             self.host.spawn(Rc::clone(&self).write());
         }
         self.unstaged.update(|count| count + 1);
-        Entry { file: self, end, promise }
+        Entry { file: self, end, promise, frame, within_frame: frame_len - len..frame_len }
     }
 
     /// Waits until no entry is under way.
@@ -114,12 +132,21 @@ impl<H: Host> JournalFile<H> {
         self.check()
     }
 
+    fn finish_frame(&self) {
+        let mut frame = self.frame.borrow_mut();
+        if frame.len() > 0 {
+            let bytes = frame.finish();
+            self.frame_position.update(|position| position + bytes.len() as u64);
+            self.unwritten.borrow_mut().push(bytes.clone());
+            _ = self.frame_copies.take().set(Copies { origin: Origin::new(bytes.len()), bytes });
+        }
+    }
+
     async fn write(self: Rc<Self>) {
         while self.written.is_behind() && self.failure.get().is_none() {
-            let frame = self.frame.borrow_mut().finish();
-            let position = self.frame_position.get();
-            let end = position + frame.len() as u64;
-            self.frame_position.set(end);
+            self.finish_frame();
+            let (position, end) = (self.written.position.get(), self.frame_position.get());
+            let frames = self.unwritten.take();
             let write = async {
                 let file = match self.file.get() {
                     Some(file) => file,
@@ -128,7 +155,7 @@ impl<H: Host> JournalFile<H> {
                         self.file.get_or_init(|| file)
                     }
                 };
-                self.host.write_at(file, position, vec![frame]).await
+                self.host.write_at(file, position, frames).await
             };
             match write.await {
                 Ok(()) => self.written.reach(end),
@@ -136,6 +163,11 @@ impl<H: Host> JournalFile<H> {
             }
             if self.needs_sync() && !self.synced.is_running.replace(true) {
                 self.host.spawn(Rc::clone(&self).sync());
+            }
+            // What has queued behind the logs that this write has freed joins the next one. So the
+            // requests that came together are answered together, in one send.
+            for _ in 0..2 * usize::from(self.written.is_behind()) {
+                yield_now().await;
             }
         }
         self.written.is_running.set(false);
@@ -203,8 +235,8 @@ impl Progress {
 }
 
 impl<H: Host> Entry<H> {
-    /// Waits until the promise holds.
-    pub(in crate::log) async fn kept(&self) -> Result<(), DiskError> {
+    /// Waits until the promise holds, and returns the bytes.
+    pub(in crate::log) async fn kept(&self) -> Result<Copies, DiskError> {
         let progress = match self.promise {
             Promise::Kill => &self.file.written,
             Promise::PowerCut => &self.file.synced,
@@ -216,7 +248,9 @@ impl<H: Host> Entry<H> {
             progress.wait_for(self.end, context.waker());
             Poll::Pending
         })
-        .await
+        .await?;
+        let Copies { bytes, origin } = self.frame.get().expect("a written frame is finished");
+        Ok(Copies { bytes: bytes.slice(self.within_frame.clone()), origin: origin.clone() })
     }
 }
 

@@ -1,4 +1,4 @@
-//! A journal file is a row of frames, each of which one write has made.
+//! A journal file is a row of frames.
 //!
 //! ```text
 //! frame:  CRC-32C of the rest (4), length of the body (4), version (2), entries
@@ -59,17 +59,18 @@ impl Frame {
         bytes
     }
 
-    /// Leaves an empty frame with room for as much again.
+    /// Returns a buffer of the exact size, and leaves the frame empty.
     pub(super) fn finish(&mut self) -> Bytes {
-        let next = Vec::with_capacity(self.len());
-        let mut bytes = std::mem::replace(&mut self.0, next);
+        let bytes = &mut self.0;
         let body_len = (bytes.len() - HEADER_BYTES) as u32;
         let mut header = &mut bytes[CRC_BYTES..HEADER_BYTES];
         header.put_u32(body_len);
         header.put_i16(VERSION);
         let crc = crc32c(&bytes[CRC_BYTES..]);
         bytes[..CRC_BYTES].copy_from_slice(&crc.to_be_bytes());
-        bytes.into()
+        let finished = Bytes::copy_from_slice(bytes);
+        bytes.clear();
+        finished
     }
 
     fn begin_entry(&mut self, kind: u8) -> &mut Vec<u8> {
