@@ -4,11 +4,10 @@
 //! the shard does not sleep.
 
 use std::cell::{Cell, RefCell};
-use std::future::poll_fn;
-use std::pin::pin;
+use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
-use std::task::{Context, Poll, Wake, Waker};
+use std::task::{Context, Poll, Wake, Waker, ready};
 
 use slab::Slab;
 
@@ -17,29 +16,56 @@ use crate::doorbell::{self, Doorbell};
 thread_local! {
     /// glommio's waker for each live task.
     static TASKS: RefCell<Slab<Waker>> = const { RefCell::new(Slab::new()) };
+    /// By key: the wakers of tasks that have ended, for the next ones.
+    static SPARE_WAKERS: RefCell<Vec<Option<Waker>>> = const { RefCell::new(Vec::new()) };
     static WOKEN: Cell<bool> = const { Cell::new(false) };
     static STOPPING: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Runs `future` on this shard, beginning after the current task has yielded.
 pub fn spawn(future: impl Future<Output = ()> + 'static) {
-    let task = async move {
-        let scheduler = poll_fn(|context| Poll::Ready(context.waker().clone())).await;
-        let key = TASKS.with_borrow_mut(|tasks| tasks.insert(scheduler));
-        let home = doorbell::current();
-        let waker = Waker::from(Arc::new(TaskWaker { home, key, queued: AtomicBool::new(false) }));
-        let mut future = pin!(future);
-        poll_fn(|_| match STOPPING.get() {
-            true => Poll::Ready(()),
-            false => future.as_mut().poll(&mut Context::from_waker(&waker)),
-        })
-        .await;
-        TASKS.with_borrow_mut(|tasks| tasks.remove(key));
-    };
+    let task = Task { future, started: None };
     WOKEN.set(true);
     glommio::spawn_local_into(task, glommio::TaskQueueHandle::default())
         .expect("the default queue exists")
         .detach();
+}
+
+pin_project_lite::pin_project! {
+    /// Not an `async` block, which would have room for the future twice, and copy it.
+    struct Task<F> {
+        #[pin]
+        future: F,
+        // Its key in `TASKS`, and its waker.
+        started: Option<(usize, Waker)>,
+    }
+}
+
+impl<F: Future<Output = ()>> Future for Task<F> {
+    type Output = ();
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
+        let task = self.project();
+        let (_, waker) = task.started.get_or_insert_with(|| start(context.waker().clone()));
+        if !STOPPING.get() {
+            ready!(task.future.poll(&mut Context::from_waker(waker)));
+        }
+        if let Some((key, waker)) = task.started.take() {
+            TASKS.with_borrow_mut(|tasks| tasks.remove(key));
+            SPARE_WAKERS.with_borrow_mut(|spare| spare[key] = Some(waker));
+        }
+        Poll::Ready(())
+    }
+}
+
+fn start(scheduler: Waker) -> (usize, Waker) {
+    let key = TASKS.with_borrow_mut(|tasks| tasks.insert(scheduler));
+    let spare = SPARE_WAKERS.with_borrow_mut(|spare| {
+        spare.resize(spare.len().max(key + 1), None);
+        spare[key].take()
+    });
+    let new = || TaskWaker { home: doorbell::current(), key, queued: AtomicBool::new(false) };
+    (key, spare.unwrap_or_else(|| Arc::new(new()).into()))
 }
 
 /// Whether any task has been woken since the last call.

@@ -10,6 +10,8 @@ use std::time::{Duration, Instant};
 thread_local! {
     static TIMERS: RefCell<BTreeMap<(Instant, u64), Waker>> = const { RefCell::new(BTreeMap::new()) };
     static NEXT_ID: Cell<u64> = const { Cell::new(0) };
+    /// The time at which timers were last fired.
+    static FIRED_UNTIL: Cell<Option<Instant>> = const { Cell::new(None) };
 }
 
 /// Longer than any process lives, and short enough for any clock to add.
@@ -22,12 +24,14 @@ pub fn sleep(duration: Duration) -> impl Future<Output = ()> + Unpin {
 
 /// Ends at `deadline`, and never before the ring has had a turn.
 pub fn sleep_until(deadline: Instant) -> impl Future<Output = ()> + Unpin {
-    Sleep { deadline, id: None, on_this_shard: PhantomData }
+    Sleep { deadline, id: None, waker: None, on_this_shard: PhantomData }
 }
 
 struct Sleep {
     deadline: Instant,
     id: Option<u64>,
+    /// The one that the timer has.
+    waker: Option<Waker>,
     on_this_shard: PhantomData<*const ()>,
 }
 
@@ -35,6 +39,13 @@ impl Future for Sleep {
     type Output = ();
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
+        // Most polls are for the sake of something that the timer only bounds.
+        if FIRED_UNTIL.get() < Some(self.deadline)
+            && self.waker.as_ref().is_some_and(|waker| waker.will_wake(context.waker()))
+        {
+            return Poll::Pending;
+        }
+        self.waker = Some(context.waker().clone());
         TIMERS.with_borrow_mut(|timers| {
             match self.id.map(|id| timers.get_mut(&(self.deadline, id))) {
                 Some(None) => return Poll::Ready(()),
@@ -63,6 +74,7 @@ pub(crate) fn next_deadline() -> Option<Instant> {
 }
 
 pub(crate) fn fire(now: Instant) {
+    FIRED_UNTIL.set(Some(now));
     TIMERS.with_borrow_mut(|timers| {
         while let Some(timer) = timers.first_entry().filter(|timer| timer.key().0 <= now) {
             timer.remove().wake();

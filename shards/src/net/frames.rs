@@ -96,7 +96,8 @@ impl FrameReader {
             };
             // A fresh copy of the few bytes left lets go of the frames before them.
             self.pending = Bytes::copy_from_slice(&self.pending);
-            let received = self.socket.receive_small(wanted).await?;
+            // A peer that has sent whole frames is most likely waiting for their answers.
+            let received = self.socket.receive_small(wanted, !self.pending.is_empty()).await?;
             self.pending = match (self.pending.is_empty(), received.is_empty()) {
                 (_, true) => return Err(FrameError::Closed),
                 (true, false) => received.into(),

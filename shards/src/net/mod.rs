@@ -149,10 +149,11 @@ impl Socket {
     }
 
     /// Receives a few bytes, holding no buffer while it waits. Empty means the end.
-    pub(crate) async fn receive_small(&self, len: usize) -> io::Result<Vec<u8>> {
+    pub(crate) async fn receive_small(&self, len: usize, expected: bool) -> io::Result<Vec<u8>> {
         loop {
+            let held = Arc::clone(&self.stream);
             // SAFETY: the socket is held.
-            match unsafe { ring::submit_provided(self.fd(), len, Arc::clone(&self.stream)) }.await {
+            match unsafe { ring::submit_provided(self.fd(), len, expected, held) }.await {
                 // The reaping that brought this error has returned every buffer.
                 Err(error) if error.raw_os_error() == Some(libc::ENOBUFS) => {}
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {

@@ -11,6 +11,9 @@ use io_uring::{opcode, squeue, types};
 
 use super::{Outcome, Slot, Stage, provided, try_with, with};
 
+/// `IORING_RECVSEND_POLL_FIRST`.
+const POLL_FIRST: u16 = 1;
+
 /// Submits `entry`, and gives `held` back with the result.
 ///
 /// # Safety
@@ -39,17 +42,20 @@ pub(crate) async unsafe fn submit_for_descriptor<T: 'static>(
     outcome.descriptor.ok_or_else(|| io::Error::from_raw_os_error(-outcome.result))
 }
 
-/// Receives up to `len` bytes, tying up no buffer until they arrive.
+/// Receives up to `len` bytes, tying up no buffer until they arrive. If none are `expected` yet,
+/// it waits before its first try.
 ///
 /// # Safety
 /// `held` must own `socket`.
 pub(crate) async unsafe fn submit_provided<T: 'static>(
     socket: types::Fd,
     len: usize,
+    expected: bool,
     held: T,
 ) -> io::Result<Vec<u8>> {
     let len = len.min(provided::BUFFER_BYTES) as u32;
     let entry = opcode::Recv::new(socket, std::ptr::null_mut(), len).buf_group(provided::GROUP);
+    let entry = entry.ioprio(if expected { 0 } else { POLL_FIRST });
     let entry = entry.build().flags(squeue::Flags::BUFFER_SELECT);
     // SAFETY: the caller's promise; the buffer is the ring's own.
     let (outcome, _) = unsafe { Op::new(entry, held, Slot::default()) }.await;
