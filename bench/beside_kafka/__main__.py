@@ -12,13 +12,24 @@ from pathlib import Path
 
 import beside_kafka
 
-from . import failover, publish, speed
-from .output import Failure, Kind, say
+from . import (
+    disturbance,
+    failover,
+    memory,
+    moves,
+    partitions,
+    publish,
+    shards,
+    speed,
+    stock,
+)
+from .output import Failure, Kind, Table, markdown, print_table, say
 from .results import Results
 from .rig import ROOT, Rig, build_shardlog
-from .workloads import FEATURE_SETTINGS, FEATURES, SPEED
+from .workloads import FEATURE_SETTINGS, FEATURES, SPEED, STUDIES
 
 WORKLOADS = ["idle", *(workload.name for workload in SPEED + FEATURES), "failover"]
+WORKLOADS += STUDIES
 SETS = {"speed": SPEED, "features": FEATURES}
 
 
@@ -78,7 +89,28 @@ def plan(
             (f"failover of {kind.value}", partial(failover.run, rig, kind))
             for kind in method.kinds
         ]
-    return parts
+    studies: dict[str, Callable[[], Table]] = {
+        "partitions": partial(
+            partitions.study, rig, args.partition_counts, args.idle_seconds
+        ),
+        "stock": partial(stock.study, runner, args.stock_records, args.stock_rounds),
+        "shards": partial(shards.study, rig, args.shards_seconds, args.rounds),
+        "disturbance": partial(disturbance.study, rig, args.backlog_mib, args.rounds),
+        "moves": partial(moves.study, rig, args.moves),
+        "memory": partial(memory.study, rig, args.memory_seconds),
+    }
+    return parts + [
+        (name, partial(keep_table, studies[name], results.study_path(name)))
+        for name in STUDIES
+        if name in names
+    ]
+
+
+def keep_table(study: Callable[[], Table], file: Path) -> None:
+    file.unlink(missing_ok=True)
+    table = study()
+    print_table(*table)
+    file.write_text(markdown(*table))
 
 
 def attempt(name: str, part: Callable[[], None]) -> bool:
@@ -152,6 +184,24 @@ def parse_args() -> argparse.Namespace:
         help="put the tables and the chart into README.md and docs/performance.md",
     )
     add("--data-dir", type=Path, default=ROOT / "target", help="must be on a real disk")
+
+    add = parser.add_argument_group("the sizes of the studies").add_argument
+    add(
+        "--partition-counts",
+        nargs="+",
+        type=count,
+        default=[10_000, 100_000],
+        help="`partitions`: each gets a broker of its own",
+    )
+    for flag, kind, default, meaning in (
+        ("--stock-records", count, 2_000_000, "`stock`: records in a run of a tool"),
+        ("--stock-rounds", count, 1, "`stock`: runs of each tool on each broker"),
+        ("--shards-seconds", positive, 2.0, "`shards`: the length of a round"),
+        ("--backlog-mib", count, 2048, "`disturbance`: each round's backlog"),
+        ("--moves", count, 1000, "`moves`: how many"),
+        ("--memory-seconds", positive, 600.0, "`memory`: how long the load lasts"),
+    ):
+        add(flag, type=kind, default=default, help=meaning)
     return parser.parse_args()
 
 

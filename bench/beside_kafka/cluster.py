@@ -1,19 +1,23 @@
 """Brokers of either kind as real processes, with the same settings."""
 
 import contextlib
+import json
 import os
 import random
+import re
 import signal
 import socket
 import struct
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from .output import Failure, Kind, say
+from .results import figures_of
 from .rig import KAFKA, Rig, on_cores
+from .workloads import Figures
 
 # The last three settings let retention and topic deletion free the disk within a short run.
 PROPERTIES = """\
@@ -31,6 +35,9 @@ log.initial.task.delay.ms=0
 # take a stopped broker's.
 PORTS = range(20_000, 32_000)
 PATIENCE_SECONDS = 120
+# The names of threads.
+COMPILERS = r".*CompilerThre"
+SHARDS = r"shard-\d"
 LOG_TAIL_LINES = 15
 LOG_LINE_CHARACTERS = 300
 
@@ -51,6 +58,8 @@ class Cluster:
         self.kind = kind
         self.name = f"{kind.value} {variant}".strip()
         self.cores = cores
+        # What a broker's command line begins with.
+        self.launcher = on_cores(cores)
         self.start_ms = 0.0
         self.directory = tempfile.TemporaryDirectory(dir=rig.scratch)
         self.brokers: list[Broker] = []
@@ -102,7 +111,7 @@ class Cluster:
         environment["JDK_JAVA_OPTIONS"] = "-XX:-UseDynamicNumberOfCompilerThreads"
         launched = time.monotonic()
         for broker in brokers:
-            broker.launch([*on_cores(self.cores), *program], environment)
+            broker.launch([*self.launcher, *program], environment)
         if is_kafka:
             # Formatting its directory is a program of its own, and is not counted.
             self.wait_until(
@@ -136,6 +145,31 @@ class Cluster:
                 f"broker {broker.node_id} exited with {status} on {how.name}"
             )
         broker.forget_process()
+
+    def bench_command(self, flags: Sequence[str], seconds: float) -> list[str]:
+        """For one round of `shardlog bench`."""
+        command = [str(self.rig.binary), "bench", *flags, "--json", "--no-ceilings"]
+        command += ["--rounds=1", f"--seconds={seconds}", "--warm-up-seconds=0"]
+        command += [f"--broker-pid={broker.process.pid}" for broker in self.brokers]
+        return [*command, f"--bootstrap-server={self.addresses}"]
+
+    def bench_once(
+        self, flags: Sequence[str], seconds: float, cores: list[int] | None = None
+    ) -> Figures:
+        command = on_cores(cores or [self.rig.load_core])
+        command += self.bench_command(flags, seconds)
+        bench = subprocess.run(command, capture_output=True, text=True, check=False)
+        self.check_running()
+        if bench.returncode != 0:
+            raise self.failure(bench.stderr.strip())
+        return figures_of(json.loads(bench.stdout)["runs"][0])
+
+    def await_deletions(self) -> None:
+        directories = [broker.directory / "data" for broker in self.brokers]
+        self.wait_until(
+            "delete the topic",
+            lambda: not any(any(d.glob("shardlog-bench-*")) for d in directories),
+        )
 
     def wait_until(
         self, what: str, condition: Callable[[], bool], every_seconds: float = 0.02
@@ -205,9 +239,38 @@ class Broker:
     def read_proc(self, name: str) -> str:
         return Path(f"/proc/{self.process.pid}/{name}").read_text(errors="replace")
 
-    def cpu_seconds(self) -> float:
-        user, system = self.read_proc("stat").rpartition(")")[2].split()[11:13]
+    def read_counter(self, file: str, name: str) -> int:
+        found = re.search(rf"^{name}:\s*(\d+)", self.read_proc(file), re.MULTILINE)
+        if not found:
+            raise Failure(f"this kernel's /proc has no {name}")
+        return int(found[1])
+
+    def threads(self, name: str) -> list[int]:
+        """The ids of those whose names match."""
+        found = []
+        for task in Path(f"/proc/{self.process.pid}/task").iterdir():
+            # The thread may have ended.
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                if re.match(name, (task / "comm").read_text(errors="replace")):
+                    found.append(int(task.name))
+        return found
+
+    def cpu_seconds(self, stat: str = "stat") -> float:
+        user, system = self.read_proc(stat).rpartition(")")[2].split()[11:13]
         return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+    def charged_cpu_seconds(self) -> float:
+        """Without that of a JVM's compilers."""
+        free = (self.cpu_seconds(f"task/{t}/stat") for t in self.threads(COMPILERS))
+        return self.cpu_seconds() - sum(free)
+
+    def sum_over_shards(self, file: str, counter: str) -> int:
+        if not (shards := self.threads(SHARDS)):
+            raise Failure("found no thread of a shard")
+        return sum(self.read_counter(f"task/{t}/{file}", counter) for t in shards)
+
+    def disk_read_bytes(self) -> int:
+        return self.read_counter("io", "read_bytes")
 
     def rss_mb(self) -> float:
         return (
@@ -215,11 +278,8 @@ class Broker:
         )
 
     def move_compiler_threads(self, core: int) -> None:
-        for task in Path(f"/proc/{self.process.pid}/task").iterdir():
-            # The thread may have ended.
-            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-                if b"CompilerThre" in (task / "comm").read_bytes():
-                    os.sched_setaffinity(int(task.name), {core})
+        for thread in self.threads(COMPILERS):
+            os.sched_setaffinity(thread, {core})
 
     def count_known_brokers(self) -> int:
         """The brokers in its answer to Metadata v1 for no topic; 0 without an answer."""

@@ -3,6 +3,7 @@
 import enum
 import sys
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 
 class Kind(enum.Enum):
@@ -14,6 +15,12 @@ class Kind(enum.Enum):
 
 class Failure(Exception):
     """Ends a part of the run with a message."""
+
+
+class Table(NamedTuple):
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    notes: Sequence[str]
 
 
 COMPARISON_HEADER = ["Figure", "shardlog", "Kafka", "shardlog / Kafka"]

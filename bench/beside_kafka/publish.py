@@ -8,12 +8,13 @@ from . import chart
 from .output import COMPARISON_HEADER, Failure, Kind, markdown, say
 from .results import Results, figures_of
 from .rig import ROOT
-from .workloads import FEATURES, SPEED, Workload
+from .workloads import FEATURES, SPEED, STUDIES, Workload
 
 README = ROOT / "README.md"
 PERFORMANCE = ROOT / "docs/performance.md"
 CHART = ROOT / "docs/speed.svg"
-MARKS = [(README, "speed"), (PERFORMANCE, "speed"), (PERFORMANCE, "features")]
+MARKS = [(README, "speed")]
+MARKS += [(PERFORMANCE, name) for name in ("speed", "features", *STUDIES)]
 
 
 def write_reports(results: Results) -> None:
@@ -51,6 +52,9 @@ def update_documents(results: Results) -> None:
             updates.append((document, "speed", f"{image}\n\n{text}"))
     if both_measured(results, FEATURES) == FEATURES:
         updates.append((PERFORMANCE, "features", table(results, FEATURES)))
+    for name in STUDIES:
+        if (kept := results.study_path(name)).exists():
+            updates.append((PERFORMANCE, name, kept.read_text()))
     if not updates:
         raise Failure(
             f"nothing to publish: no table is complete in {results.directory}"

@@ -26,6 +26,10 @@ class Results:
     def path(self, workload: Workload) -> Path:
         return self.directory / f"{workload.name}.json"
 
+    def study_path(self, name: str) -> Path:
+        """Of its table, in Markdown."""
+        return self.directory / f"{name}.md"
+
     def load(self, workload: Workload) -> dict[Kind, Run]:
         """Empty if it has not been measured."""
         if not self.path(workload).exists():

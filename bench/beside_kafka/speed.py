@@ -172,11 +172,7 @@ class Runner:
         flags = ["--rounds=1", f"--seconds={seconds}", "--warm-up-seconds=0"]
         file = self.run_bench(cluster, workload, flags, purpose)
         # Otherwise the deletion would run into the next round.
-        directories = [broker.directory / "data" for broker in cluster.brokers]
-        cluster.wait_until(
-            "delete the topic",
-            lambda: not any(any(d.glob("shardlog-bench-*")) for d in directories),
-        )
+        cluster.await_deletions()
         return file
 
     def run_bench(

@@ -45,6 +45,9 @@ SPEED = [
     Workload("latency", END_TO_END_P99 | {"end_to_end.p50": "end-to-end median, ms"}),
 ]
 
+# Measurements with a module and a table of their own.
+STUDIES = ["partitions", "stock", "shards", "disturbance", "moves", "memory"]
+
 HEARTBEAT_MS = 500
 
 # Both brokers get these. At their defaults, the timers would be nearly all that is measured.
