@@ -24,8 +24,12 @@ pub(super) const TOPIC: &[Section] = &[
         long("flush.ms").or(LONG_MAX).at_least(0)
             .inherits(&["log.flush.interval.ms", "log.flush.scheduler.interval.ms"])
             .help("Sync a partition to disk once a record has been unsynced for this long."),
+        list("follower.replication.throttled.replicas").or("").check(ThrottledReplicas)
+            .help("The replicas that catch up at no more than their broker's `follower.replication.throttled.rate`."),
         int("index.interval.bytes").or("4096").at_least(0).inherits(&["log.index.interval.bytes"])
             .help("The bytes of batches between two entries of a segment's index."),
+        list("leader.replication.throttled.replicas").or("").check(ThrottledReplicas)
+            .help("The replicas that, as leaders, let others catch up at no more than their broker's `leader.replication.throttled.rate`."),
         long("max.compaction.lag.ms").or(LONG_MAX).at_least(1)
             .inherits(&["log.cleaner.max.compaction.lag.ms"])
             .help("The age of a record at which its segment is closed and cleaned, however little of the log is dirty."),
@@ -80,10 +84,6 @@ pub(super) const TOPIC: &[Section] = &[
             .help("share groups are not built yet"),
         long("file.delete.delay.ms").or("60000").at_least(0).inherits(&["log.segment.delete.delay.ms"])
             .help("a deleted segment stays readable for as long as a fetch holds it"),
-        list("follower.replication.throttled.replicas").or("").check(ThrottledReplicas)
-            .help("quotas are not built yet"),
-        list("leader.replication.throttled.replicas").or("").check(ThrottledReplicas)
-            .help("quotas are not built yet"),
         long("local.retention.bytes").or("-2").at_least(-2).inherits(&["log.local.retention.bytes"])
             .help("remote storage is not built yet"),
         long("local.retention.ms").or("-2").at_least(-2).inherits(&["log.local.retention.ms"])

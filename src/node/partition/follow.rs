@@ -8,11 +8,29 @@ use protocol::records::Batch;
 use protocol::{ErrorCode, LeaderEpoch, Offset, Records};
 
 use super::Partition;
-use crate::config::Settings;
+use crate::config::{Rate, Settings};
 use crate::host::Host;
 use crate::log::{Appended, Origin, Replay};
+use crate::node::fetcher::Lane;
 
 impl<H: Host> Partition<H> {
+    pub(in crate::node) fn lane(&self) -> Lane {
+        let replica = self.replica.borrow();
+        let (id, state) = (replica.id(), replica.state());
+        if state.isr.contains(&id) {
+            Lane::InSync
+        } else if self.config.borrow().throttled_followers.contains(self.id.index, id) {
+            Lane::CatchingUp(Some(Rate::Follower))
+        } else {
+            let is_balanced = state.is_balancers_move() && state.adding.contains(&id);
+            Lane::CatchingUp(is_balanced.then_some(Rate::Balancer))
+        }
+    }
+
+    pub(in crate::node) fn end_offset(&self) -> Offset {
+        self.log.end_offset()
+    }
+
     /// The next fetch, unless this replica does not follow or its last one is still being written.
     pub(in crate::node) fn next_fetch(&self, settings: &Settings) -> Option<FetchPartition> {
         let replica = self.replica.borrow();
@@ -25,7 +43,11 @@ impl<H: Host> Partition<H> {
             fetch_offset: replica.end_offset(),
             last_fetched_epoch: self.log.last_epoch(),
             log_start_offset: self.log.start_offset(),
-            partition_max_bytes: settings.replica_fetch_bytes_max.min(i32::MAX as usize) as i32,
+            // Without room it still has to hear where its leader's log starts.
+            partition_max_bytes: match self.has_room() {
+                true => settings.replica_fetch_bytes_max.min(i32::MAX as usize) as i32,
+                false => 1,
+            },
             // Hearing of each move costs a round trip, which only serving consumers is worth.
             high_watermark: if settings.rack_aware_fetch {
                 replica.high_watermark()
@@ -87,6 +109,10 @@ impl<H: Host> Partition<H> {
                     self.replica.borrow_mut().follow_settled_offset(answer.settled_offset);
                     let high_watermark = self.replica.borrow().high_watermark();
                     self.advance_start(answer.log_start_offset.min(high_watermark));
+                    // Its leader admits a new replica only once that has synced its copy.
+                    if high_watermark >= answer.high_watermark && self.is_arriving() {
+                        self.sync_in_background();
+                    }
                     self.settle();
                 }
                 return appended;
@@ -125,6 +151,9 @@ impl<H: Host> Partition<H> {
         mut records: Bytes,
         origin: &Origin,
     ) -> Result<(), ErrorCode> {
+        if !records.is_empty() && !self.has_room() {
+            return Err(ErrorCode::KAFKA_STORAGE_ERROR);
+        }
         let mut last_epoch = self.log.last_epoch();
         let mut is_first = true;
         while let Some(batch) = Batch::parse(records.clone()) {

@@ -8,12 +8,14 @@ use protocol::{BrokerEpoch, BrokerId, ErrorCode, LeaderEpoch, Offset, Str};
 
 use super::watch::Interest;
 use super::{LeaderHint, Partition, Visibility, Watch};
+use crate::config::Rate;
 use crate::host::Host;
 use crate::log::{Aborted, Allowance, EpochEnd, Fetched, Span};
 use crate::metadata::{BrokerStatus, Image};
-use crate::node::message::Part;
+use crate::node::message::{Message, Part};
 use crate::node::scatter::Refusable;
 use crate::node::shard::Shard;
+use crate::node::throttle::Credit;
 use crate::replica::FollowerFetch;
 use crate::stored::DiskError;
 
@@ -128,13 +130,17 @@ pub(in crate::node) async fn read<H: Host>(
         }
         let partition = match shard.partition(id) {
             Ok(partition) => partition,
-            Err(error) => {
-                reads.push(Read::refused(error));
+            Err(_) => {
+                let message = |part| Message::Read(reading.clone(), part);
+                reads.push(Box::pin(shard.pursue(id, item, message)).await);
                 continue;
             }
         };
         let (mut read, below) = partition.begin_read(&shard, &view.image, &reading, &item);
-        if let Some(below) = below {
+        let is_throttled = partition.throttles(&reading.reader);
+        let must_wait =
+            is_throttled && matches!(shard.spend(Rate::Leader, 0), Some(Credit::After(_)));
+        if let Some(below) = below.filter(|_| !must_wait) {
             let span = Span {
                 from: item.offset,
                 below,
@@ -150,6 +156,10 @@ pub(in crate::node) async fn read<H: Host>(
             }
             read.held_bytes = allowance.held_bytes - held_before;
             bytes += read.fetched.len;
+            if is_throttled {
+                shard.spend(Rate::Leader, read.fetched.len);
+            }
+            partition.count_read(read.fetched.len);
         }
         reads.push(read);
     }
@@ -193,6 +203,14 @@ impl<H: Host> Partition<H> {
             self.watchers.borrow_mut().add(&reading.watch, item.place, interest);
         }
         (read, below)
+    }
+
+    fn throttles(&self, reader: &Reader) -> bool {
+        let (Reader::Follower { id, .. }, replica) = (reader, self.replica.borrow()) else {
+            return false;
+        };
+        !replica.state().isr.contains(id)
+            && self.config.borrow().throttled_leaders.contains(self.id.index, replica.id())
     }
 
     fn answer_follower(&self, id: BrokerId, item: &ReadItem, read: &mut Read<H::File>) -> Interest {
@@ -289,6 +307,10 @@ impl<H: Host> Partition<H> {
         let &ReadItem { start_offset, offset: end_offset, synced_offset, .. } = item;
         let fetch =
             FollowerFetch { id, epoch, start_offset, end_offset, synced_offset, is_eligible };
+        // A session that the follower has left may be the last to speak. The present one must again.
+        if end_offset < self.replica.borrow().end_offset_of(id) {
+            self.watchers.borrow_mut().wake_followers();
+        }
         let change = self.replica.borrow_mut().follower_fetched(fetch, self.host.now())?;
         self.propose(change);
         self.settle();

@@ -1,0 +1,106 @@
+//! The limits on the bandwidth of replicas that are catching up. Each holds for the whole broker.
+
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::shard::Shard;
+use crate::config::Rate;
+use crate::host::Host;
+
+impl<H: Host> Shard<H> {
+    /// Charges bytes to one of the broker's throttles. None if that has no limit.
+    pub(super) fn spend(&self, rate: Rate, bytes: usize) -> Option<Credit> {
+        let limit = self.view().image.layers(&self.settings).bytes_per_second(rate)?;
+        Some(self.mailboxes.throttles.spend((rate, limit), bytes, self.host.now()))
+    }
+}
+
+/// Only a replica that is out of sync and throttled ever takes one of these locks.
+#[derive(Default)]
+pub(super) struct Throttles([Mutex<Bucket>; 3]);
+
+impl Throttles {
+    /// Charges `spent_bytes`, and says what may follow. A new limit applies at once, to debts too.
+    fn spend(
+        &self,
+        (rate, bytes_per_second): (Rate, u64),
+        spent_bytes: usize,
+        now: Instant,
+    ) -> Credit {
+        // A leader is asked again only after a follower's whole wait, so it must save up more.
+        let burst = Duration::from_millis(if rate == Rate::Leader { 1_000 } else { 100 });
+        let mut bucket = self.0[rate as usize].lock().unwrap_or_else(PoisonError::into_inner);
+        bucket.spend(bytes_per_second as f64, burst, spent_bytes, now)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Credit {
+    Bytes(usize),
+    /// There will be some after about this long.
+    After(Duration),
+}
+
+#[derive(Default)]
+struct Bucket {
+    /// Below zero after a batch that was larger than what was left.
+    bytes: f64,
+    filled_at: Option<Instant>,
+}
+
+impl Bucket {
+    fn spend(&mut self, per_second: f64, burst: Duration, bytes: usize, now: Instant) -> Credit {
+        // Another shard may have read its clock later, and come sooner.
+        let elapsed = self.filled_at.map_or(burst, |at| now.saturating_duration_since(at));
+        self.filled_at = self.filled_at.max(Some(now));
+        let filled = self.bytes + per_second * elapsed.as_secs_f64();
+        self.bytes = filled.min(per_second * burst.as_secs_f64()) - bytes as f64;
+        match self.bytes > 0.0 {
+            true => Credit::Bytes(self.bytes.ceil() as usize),
+            false => Credit::After(
+                Duration::try_from_secs_f64(-self.bytes / per_second).unwrap_or(Duration::MAX),
+            ),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SECOND: Duration = Duration::from_secs(1);
+
+    #[test]
+    fn batches_larger_than_a_burst_average_out_at_the_limit() {
+        let (throttles, start, limit) = (Throttles::default(), Instant::now(), 1_000_000);
+        let (mut now, mut total) = (start, 0);
+        while now < start + 100 * SECOND {
+            match throttles.spend((Rate::Follower, limit), 0, now) {
+                Credit::After(wait) => now += wait + Duration::from_micros(1),
+                Credit::Bytes(_) => {
+                    throttles.spend((Rate::Follower, limit), 700_000, now);
+                    total += 700_000;
+                }
+            }
+        }
+        assert!((100 * limit..101 * limit).contains(&total), "{total}");
+    }
+
+    #[test]
+    fn idle_time_saves_up_one_burst() {
+        let (throttles, start) = (Throttles::default(), Instant::now());
+        throttles.spend((Rate::Leader, 500), 0, start);
+        assert_eq!(
+            throttles.spend((Rate::Leader, 500), 0, start + 60 * SECOND),
+            Credit::Bytes(500)
+        );
+    }
+
+    #[test]
+    fn a_raised_limit_pays_off_a_debt_sooner() {
+        let (throttles, now) = (Throttles::default(), Instant::now());
+        assert_eq!(throttles.spend((Rate::Leader, 10), 1_010, now), Credit::After(100 * SECOND));
+        assert_eq!(throttles.spend((Rate::Leader, 1_000), 0, now), Credit::After(SECOND));
+        assert_eq!(throttles.spend((Rate::Leader, 0), 0, now), Credit::After(Duration::MAX));
+    }
+}
