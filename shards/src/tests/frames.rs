@@ -261,14 +261,14 @@ fn more_ready_sockets_than_provided_buffers_are_all_read() {
         // Some receives wait for their bytes, and more than fill a submission find theirs ready.
         let mut receives = Vec::new();
         for socket in &sockets[..100] {
-            receives.push(begun(socket.receive_small(KIB)).await);
+            receives.push(begun(socket.receive_small(KIB, false)).await);
         }
         turn().await;
         for (number, peer) in peers.iter_mut().enumerate() {
             peer.write_all(&number.to_be_bytes()).unwrap();
         }
         for socket in &sockets[100..] {
-            receives.push(begun(socket.receive_small(KIB)).await);
+            receives.push(begun(socket.receive_small(KIB, false)).await);
         }
         for (number, received) in join_all(receives).await.into_iter().enumerate() {
             assert_eq!(received.unwrap(), number.to_be_bytes());

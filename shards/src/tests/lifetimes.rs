@@ -46,9 +46,9 @@ fn dropped_receives_give_their_provided_buffers_back() {
         let (socket, mut peer) = connection().await;
         peer.write_all(&[0; 1000]).unwrap();
         for _ in 0..999 {
-            drop(begun(socket.receive_small(1)).await);
+            drop(begun(socket.receive_small(1, false)).await);
         }
-        assert_eq!(socket.receive_small(1).await.unwrap(), [0]);
+        assert_eq!(socket.receive_small(1, false).await.unwrap(), [0]);
     });
 }
 

@@ -106,7 +106,7 @@ fn sixty_four_shards_start_under_the_default_memlock_limit_as_an_ordinary_user()
 
                 let (socket, peer) = connection().await;
                 drop(peer);
-                socket.receive_small(1).await.unwrap().is_empty()
+                socket.receive_small(1, false).await.unwrap().is_empty()
             };
             (go, start(anywhere(), main).unwrap())
         });

@@ -27,7 +27,7 @@ fn completions_are_reaped_between_background_slices() {
         spawn({
             let received = Rc::clone(&received);
             async move {
-                while let Ok([_]) = socket.receive_small(1).await.as_deref() {
+                while let Ok([_]) = socket.receive_small(1, false).await.as_deref() {
                     received.update(|count| count + 1);
                 }
             }
