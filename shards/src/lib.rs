@@ -12,6 +12,7 @@ pub mod fs;
 mod helper;
 pub mod mailbox;
 pub mod net;
+mod numa;
 mod ring;
 mod support;
 mod task;
@@ -23,6 +24,8 @@ mod tests;
 
 pub use background::{SLICE, background_turn};
 pub use budget::{Budget, Charge, Priority};
+pub use driver::busy_time;
+pub use numa::node_of;
 pub use support::{StartError, allowed_cores, check_support};
 pub use task::spawn;
 pub use thread::{Placement, Thread, start};

@@ -8,18 +8,23 @@ use glommio::{LocalExecutor, LocalExecutorBuilder};
 use rustix::process::{Resource, getrlimit};
 use rustix::thread::{CpuSet, sched_setaffinity};
 
-use crate::{StartError, allowed_cores, doorbell, driver, helper, ring};
+use crate::{StartError, allowed_cores, doorbell, driver, helper, numa, ring};
 
 /// Puts off glommio's preemption for good. The driver shares out the thread, and a timer that
 /// fired just as glommio resumed would make it park with tasks still to run.
 const NEVER: Duration = Duration::from_secs(100 * 365 * 86_400);
+
+/// As much as a main thread has. An unoptimised build copies a future on the stack at each level
+/// that it is nested in, and pages that are never touched cost nothing.
+const STACK_BYTES: usize = 8 << 20;
 
 /// Where a thread and its helpers run.
 #[derive(Clone, Debug)]
 pub struct Placement {
     /// The thread's name.
     pub name: String,
-    /// The one core to pin it to. With none, it moves among `worker_cores`.
+    /// The one core to pin it to, whose NUMA node then gives it memory. With none, it moves among
+    /// `worker_cores`.
     pub core: Option<usize>,
     /// Where the kernel's io_uring workers and the helper thread may run.
     pub worker_cores: Vec<usize>,
@@ -51,10 +56,11 @@ where
     F: Future<Output = T> + 'static,
 {
     let (report, outcome) = mpsc::channel();
-    let thread = std::thread::Builder::new().name(placement.name.clone()).spawn(move || {
+    let builder = std::thread::Builder::new().name(placement.name.clone()).stack_size(STACK_BYTES);
+    let thread = builder.spawn(move || {
         let executor = prepare(&placement).map_err(|error| report.send(error)).ok()?;
         drop(report);
-        let result = executor.run(driver::run(async { main().await }));
+        let result = executor.run(driver::run(Box::pin(async { main().await })));
         ring::close();
         Some(result)
     })?;
@@ -78,7 +84,9 @@ fn prepare(placement: &Placement) -> Result<LocalExecutor, StartError> {
     placement.worker_cores.iter().for_each(|&core| workers.set(core));
     // Pin first, so that the rings' memory comes from this core's NUMA node.
     match placement.core {
-        Some(id) if core_affinity::set_for_current(core_affinity::CoreId { id }) => {}
+        Some(id) if core_affinity::set_for_current(core_affinity::CoreId { id }) => {
+            numa::prefer_node_of(id);
+        }
         Some(id) => return Err(StartError::Core(id)),
         None => sched_setaffinity(None, &workers).map_err(|e| StartError::Other(e.into()))?,
     }

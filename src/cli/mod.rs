@@ -1,9 +1,12 @@
 //! The commands.
 
 mod dev;
+mod leave_zookeeper;
 mod mounts;
+mod placement;
 mod sockets;
 mod start;
+mod tune;
 
 use std::error::Error;
 use std::process::ExitCode;
@@ -18,6 +21,13 @@ enum Command {
     Start(start::Args),
     /// Run a cluster on this machine, to try things on
     Dev(dev::Args),
+    /// Plan which cores and disks do what, check the host, and tune it
+    #[command(subcommand)]
+    Tune(tune::Verb),
+    #[command(flatten)]
+    Console(Box<console::Command>),
+    /// Give a voter the metadata that a stopped cluster has in ZooKeeper
+    LeaveZookeeper(leave_zookeeper::Args),
     /// Measure any broker that speaks Kafka's protocol
     Bench(Box<bench::Args>),
 }
@@ -30,6 +40,12 @@ pub fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Start(args) => start::run(args),
         Command::Dev(args) => dev::run(args),
+        Command::Tune(verb) => match tune::run(verb) {
+            Ok(code) => return code,
+            Err(failure) => Err(failure),
+        },
+        Command::LeaveZookeeper(args) => leave_zookeeper::run(args),
+        Command::Console(command) => command.run().map_err(Into::into),
         Command::Bench(args) => bench::run(*args).map_err(Into::into),
     };
     match outcome {

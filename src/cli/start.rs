@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use shards::Placement;
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::flag;
 use signal_hook::iterator::Signals;
 
+use super::placement::Placements;
 use super::sockets::Sockets;
 use super::{Failure, mounts};
 use crate::config::{Notice, Settings};
@@ -19,58 +19,56 @@ use crate::server::Server;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// A server.properties file. Without one, serve 127.0.0.1:9092 and keep the data in ./data
+    /// A server.properties file. Without one, the address is 127.0.0.1:9092 and the data is in ./data
     #[arg(value_name = "server.properties")]
     file: Option<PathBuf>,
     /// A setting that wins over the file and the KAFKA_* variables; may be repeated
     #[arg(long = "override", value_name = "key=value")]
-    overrides: Vec<String>,
+    pub(super) overrides: Vec<String>,
+}
+
+impl Args {
+    pub(super) fn load(&self) -> Result<(Settings, Vec<Notice>), Failure> {
+        let text = |(key, value): (std::ffi::OsString, std::ffi::OsString)| {
+            key.into_string().ok().zip(value.into_string().ok())
+        };
+        let variables = std::env::vars_os().filter_map(text);
+        Ok(Settings::load(self.file.as_deref(), &self.overrides, variables)?)
+    }
 }
 
 pub(super) fn run(args: Args) -> Result<(), Failure> {
     let may_exit_at_once = Arc::new(AtomicBool::new(true));
     let mut signals = catch_signals(&may_exit_at_once)?;
-    let text = |(key, value): (std::ffi::OsString, std::ffi::OsString)| {
-        key.into_string().ok().zip(value.into_string().ok())
-    };
-    let (settings, notices) = Settings::load(
-        args.file.as_deref(),
-        &args.overrides,
-        std::env::vars_os().filter_map(text),
-    )?;
+    let (mut settings, notices) = args.load()?;
     shards::check_support()?;
-    let cores = choose_cores(&settings)?;
-    let descriptors_max = spare_descriptors(if settings.is_broker { cores.len() } else { 0 })?;
+    let placements = Placements::choose(&settings)?;
+    settings.shard_cores = placements.shard_cores();
+    let shard_count = settings.shard_cores.len();
+    let descriptors_max = spare_descriptors(shard_count)?;
     let sockets = Sockets::bind(&settings)?;
     let (mounts, _locks) = mounts::lock(&settings)?;
-    let _logging = start_logging(&settings);
+    let _logging = placements.on_control_cores(|| start_logging(&settings));
 
-    let unpinned =
-        |name: &str| Placement { name: name.into(), core: None, worker_cores: cores.clone() };
     let identify = async move || node::identify(&Ring, settings, mounts).await;
-    let (settings, directories) = shards::start(unpinned("identify"), identify)?.join()?;
+    let (settings, directories) =
+        shards::start(placements.control("identify"), identify)?.join()?;
     for notice in notices {
         match notice {
             Notice::Info(line) => tracing::info!("{line}"),
             Notice::Warning(line) => tracing::warn!("{line}"),
         }
     }
-    let shard_cores = if settings.is_broker { &cores[..] } else { &[] };
-    let server = Server::<Ring>::new(settings, directories, shard_cores.len(), descriptors_max);
+    let server = Server::<Ring>::new(settings, directories, shard_count, descriptors_max);
     let mut shards = Vec::new();
-    for (index, (shard, &core)) in server.shards.into_iter().zip(shard_cores).enumerate() {
-        let placement = Placement { core: Some(core), ..unpinned(&format!("shard-{index}")) };
+    for (shard, placement) in server.shards.into_iter().zip(placements.shards()) {
         shards.push(shards::start(placement, || shard.run(Ring))?);
     }
-    tracing::info!(
-        "shardlog {} has {} shards, on cores {shard_cores:?}",
-        env!("CARGO_PKG_VERSION"),
-        shards.len()
-    );
+    placements.log();
 
     may_exit_at_once.store(false, Ordering::SeqCst);
     let end_of_signals = signals.handle();
-    let control = shards::start(unpinned("control"), async move || {
+    let control = shards::start(placements.control("control"), async move || {
         let outcome = server.control.run(Ring, sockets.into_listeners()).await;
         end_of_signals.close();
         outcome
@@ -96,17 +94,6 @@ fn catch_signals(may_exit_at_once: &Arc<AtomicBool>) -> std::io::Result<Signals>
     Signals::new(STOPS)
 }
 
-fn choose_cores(settings: &Settings) -> Result<Vec<usize>, Failure> {
-    let allowed = shards::allowed_cores()?;
-    match settings.cores.iter().flatten().find(|core| !allowed.contains(core)) {
-        Some(core) => {
-            Err(format!("shard.cores names core {core}, and this process may use only {allowed:?}")
-                .into())
-        }
-        None => Ok(settings.cores.clone().unwrap_or(allowed)),
-    }
-}
-
 /// Takes as many descriptors as the hard limit allows, as the JVM does. Returns how many are left
 /// for connections and logs once the threads have their rings.
 fn spare_descriptors(shard_count: usize) -> Result<usize, Failure> {
@@ -130,7 +117,7 @@ fn spare_descriptors(shard_count: usize) -> Result<usize, Failure> {
 }
 
 /// Lines go through a bounded queue, so that a slow reader of the log cannot block a shard.
-fn start_logging(settings: &Settings) -> impl Drop + use<> {
+fn start_logging(settings: &Settings) -> impl Drop + Send + use<> {
     const LINES_MAX: usize = 4096;
     let builder = tracing_appender::non_blocking::NonBlockingBuilder::default();
     let (writer, flush_on_drop) =

@@ -1,13 +1,16 @@
 //! Settings. Parsing, DescribeConfigs and the reference page all come from one [`table`].
 
+mod balancer;
 mod cleaner;
+mod cores;
 mod describe;
+mod disks;
 mod dynamic;
+mod ensemble;
 mod groups;
 mod internal_topics;
 mod layers;
 mod listeners;
-mod properties;
 mod quorum;
 #[cfg(test)]
 mod reference;
@@ -17,9 +20,11 @@ mod sources;
 mod table;
 #[cfg(test)]
 mod tests;
+mod throttles;
 mod transactions;
 mod value;
 
+pub(crate) use balancer::{BalancerConfig, BalancerMode};
 pub(crate) use describe::{Entry, ResourceType};
 pub(crate) use dynamic::{Scope, check_topic_overrides};
 pub(crate) use groups::GroupConfig;
@@ -29,4 +34,5 @@ pub(crate) use listeners::Listener;
 pub(crate) use quorum::Voter;
 pub(crate) use settings::Settings;
 pub(crate) use sources::Notice;
+pub(crate) use throttles::Rate;
 pub(crate) use value::quoted;

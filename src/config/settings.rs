@@ -1,6 +1,5 @@
 //! The settings that a broker starts with, checked and typed.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -8,6 +7,9 @@ use protocol::{BrokerId, Str};
 use tracing::Level;
 
 use super::cleaner::CleanerSettings;
+use super::cores;
+use super::disks::DiskSettings;
+use super::ensemble;
 use super::groups::GroupSettings;
 use super::internal_topics::InternalTopic;
 use super::layers::Overrides;
@@ -23,9 +25,11 @@ pub(crate) struct Settings {
     /// `NONE` for a broker that is to be given one: see [`Self::with_node_id`].
     pub node_id: BrokerId,
     pub is_broker: bool,
+    /// Whether it may be elected, as on ZooKeeper every broker may.
     pub is_controller: bool,
-    /// In order of id. Empty for a lone broker.
+    /// In order of id. Empty for a lone broker, and on ZooKeeper.
     pub voters: Vec<Voter>,
+    pub zookeeper: Option<zookeeper::Config>,
     pub cluster_id: Option<Str>,
     pub rack: Option<Str>,
     /// The listeners for clients: at least one on a broker, and none elsewhere.
@@ -39,10 +43,19 @@ pub(crate) struct Settings {
     pub metadata_log_dir: Option<PathBuf>,
     /// Ascending. `None` is every CPU that the process may use.
     pub cores: Option<Vec<usize>>,
+    /// For the control thread, and for the kernel's workers. `None` is the shards' cores.
+    pub control_cores: Option<Vec<usize>>,
+    pub worker_cores: Option<Vec<usize>>,
+    /// For each of `log_dirs`, the cores whose shards should own its partitions. Empty means any.
+    pub near_cores: Vec<Vec<usize>>,
+    /// The core of each shard, filled in at start. Empty in the simulation.
+    pub shard_cores: Vec<usize>,
     /// Each shard's budget for requests, tails and replies.
     pub shard_memory_bytes: usize,
     /// For each shard. 0 is no journal.
     pub journal_bytes: u64,
+    /// How busy a shard must be for partitions to leave it by themselves. `None` is never.
+    pub balance_busy_min: Option<f64>,
     pub log_level: Level,
     pub auto_create_topics: bool,
     pub delete_topic_enable: bool,
@@ -82,6 +95,7 @@ pub(crate) struct Settings {
     /// For this broker's registration. A leader obeys its partition's `min_isr`.
     pub min_insync_replicas: i32,
     pub cleaner: CleanerSettings,
+    pub disks: DiskSettings,
     pub groups: GroupSettings,
     pub transactions: TransactionSettings,
     pub offsets_topic: InternalTopic,
@@ -103,17 +117,22 @@ impl Settings {
         if let Some(path) = file {
             given.add_file(path)?;
         }
+        let env = Vec::from_iter(env);
+        let java_options = env.iter().find(|(name, _)| name == ensemble::JAVA_OPTIONS).cloned();
         given.add_environment(env);
         given.add_overrides(overrides)?;
-        let notices = given.check()?;
+        let mut notices = given.check()?;
 
         let listeners = Listeners::read(&mut given, if file.is_some() { "" } else { "127.0.0.1" })?;
         if file.is_none() && !given.has("log.dir") {
             given.fill("log.dirs", "./data");
         }
-        given.fill("process.roles", "broker,controller");
+        if !ensemble::is_used(&given) {
+            given.fill("process.roles", "broker,controller");
+        }
         let membership = Membership::read(&given, &listeners)?;
-        let settings = Self::read(&given, membership, listeners)?;
+        let mut settings = Self::read(&given, membership, listeners)?;
+        settings.zookeeper = ensemble::read(&given, &java_options.unwrap_or_default().1, &mut notices)?;
         settings.check_periods(&given)?;
         let node_id = settings.node_id;
         Ok((settings.with_node_id(node_id), notices))
@@ -126,6 +145,11 @@ impl Settings {
             self.given.extend(names.map(|name| (name.into(), node_id.to_string().into())));
         }
         self
+    }
+
+    /// Whether this node alone keeps the metadata.
+    pub fn is_lone_voter(&self) -> bool {
+        self.is_controller && self.voters.len() <= 1 && self.zookeeper.is_none()
     }
 
     /// As if started with no file and these overrides.
@@ -145,23 +169,33 @@ impl Settings {
         // A period of 0 would keep a shard spinning.
         let period = |name| Duration::from_millis(get(name).integer::<u64>().max(1));
         let log_dirs = explicit("log.dirs").unwrap_or_else(|| get("log.dir"));
+        let log_dirs: Vec<_> = log_dirs.list().into_iter().map(PathBuf::from).collect();
         let Membership { node_id, is_broker, is_controller, voters } = membership;
-        let inter_broker_listener = listeners.inter_broker(given, voters.is_empty())?;
+        let is_alone = voters.is_empty() && !ensemble::is_used(given);
+        let inter_broker_listener = listeners.inter_broker(given, is_alone)?;
         Ok(Self {
             node_id,
             is_broker,
             is_controller,
             voters,
+            zookeeper: None,
             cluster_id: cluster_id(given)?,
             rack: get("broker.rack").text().map(Str::from),
             listeners: listeners.clients,
             controller_listener: listeners.controllers.into_iter().next(),
             inter_broker_listener,
-            log_dirs: log_dirs.list().into_iter().map(PathBuf::from).collect(),
+            near_cores: cores::near(given, &log_dirs)?,
+            log_dirs,
             metadata_log_dir: get("metadata.log.dir").text().map(PathBuf::from),
-            cores: cores(given)?,
+            cores: cores::list(given, "shard.cores")?,
+            control_cores: cores::list(given, "shard.control.cores")?,
+            worker_cores: cores::list(given, "shard.worker.cores")?,
+            shard_cores: Vec::new(),
             shard_memory_bytes: get("shard.memory.bytes").integer(),
             journal_bytes: get("shard.journal.bytes").integer(),
+            balance_busy_min: get("shard.balance.enable")
+                .boolean()
+                .then(|| f64::from(get("shard.balance.busy.percent").integer::<u8>()) / 100.0),
             log_level: get("shard.log.level").to_string().parse().unwrap_or(Level::INFO),
             auto_create_topics: get("auto.create.topics.enable").boolean(),
             delete_topic_enable: get("delete.topic.enable").boolean(),
@@ -202,6 +236,7 @@ impl Settings {
             rack_aware_fetch: rack_aware_fetch(given)?,
             min_insync_replicas: get("min.insync.replicas").integer(),
             cleaner: CleanerSettings::read(given)?,
+            disks: DiskSettings::read(given),
             groups: GroupSettings::read(given)?,
             transactions: TransactionSettings::read(given)?,
             offsets_topic: InternalTopic::offsets(given),
@@ -250,21 +285,4 @@ fn cluster_id(given: &Given) -> Result<Option<Str>, ConfigError> {
         }
         id => Ok(id.map(Str::from)),
     }
-}
-
-fn cores(given: &Given) -> Result<Option<Vec<usize>>, ConfigError> {
-    /// The most CPUs that Linux can be built for.
-    const CPUS_MAX: usize = 8192;
-    let mut cores = BTreeSet::<usize>::new();
-    for item in given.get("shard.cores").list() {
-        let (first, last) = item.split_once('-').unwrap_or((item, item));
-        match (first.trim().parse::<usize>(), last.trim().parse()) {
-            (Ok(first), Ok(last)) if first <= last && last < CPUS_MAX => cores.extend(first..=last),
-            _ => {
-                let problem = format!("{} is not a CPU number or a range like 0-3", quoted(item));
-                return Err(given.error("shard.cores", problem));
-            }
-        }
-    }
-    Ok((!cores.is_empty()).then(|| cores.into_iter().collect()))
 }

@@ -131,7 +131,7 @@ fn a_bad_batch_gets_its_error_and_nothing_of_it_is_stored() {
         let not_compressed = resealed(|header| header.attributes = codec);
         assert!(client.try_append(("t", 0), not_compressed).is_err());
     }
-    assert_eq!(fs::read(&broker.segment_files("t", 0, "log")[0]).unwrap(), []);
+    assert_eq!(fs::read(&broker.segment_files("t", 0, "log")[0]).unwrap(), b"");
 }
 
 #[test]
@@ -143,7 +143,7 @@ fn a_decompression_bomb_is_refused() {
         let bomb = finish(BatchBuilder::new(*codec), now_ms(), vec![0; 4 * MIB]);
         assert_eq!(client.try_append(("t", 0), bomb), Err(ErrorCode::INVALID_RECORD), "{codec:?}");
     }
-    assert_eq!(fs::read(&broker.segment_files("t", 0, "log")[0]).unwrap(), []);
+    assert_eq!(fs::read(&broker.segment_files("t", 0, "log")[0]).unwrap(), b"");
 }
 
 #[test]

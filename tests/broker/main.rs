@@ -2,15 +2,22 @@
 
 mod bad_input;
 mod bench;
+mod commands;
 mod compaction;
 mod connections;
 mod coordinators;
+mod cores;
 mod crashes;
 mod directories;
+mod disks;
 mod fetches;
 mod launch;
+mod layout_command;
 mod limits;
 mod log;
+mod mounts;
+mod moves;
 mod requests;
 mod settings;
 mod start;
+mod tune;

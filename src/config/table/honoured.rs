@@ -12,9 +12,9 @@ pub(super) const SECTIONS: &[Section] = &[
         int("broker.id").or("-1").at_least(-1)
             .help("The older name of `node.id`. If both are set, they must agree."),
         boolean("broker.id.generation.enable").or("true").unlisted()
-            .help("Whether a node that is only a broker, and has no id, gets one from the controller and keeps it."),
+            .help("Whether a broker that has no id, and is no voter, gets one from the controller or from ZooKeeper, and keeps it."),
         int("reserved.broker.max.id").or("1000").between(0, 2_000_000_000).unlisted()
-            .help("The ids that the controller hands out lie above this one."),
+            .help("The ids that are handed out lie above this one."),
         string("cluster.id").unlisted()
             .help("The id that a new cluster takes, and that existing data must have. Without it, a new cluster makes one up."),
         string("broker.rack")
@@ -46,7 +46,7 @@ pub(super) const SECTIONS: &[Section] = &[
     ]},
     Section { title: "Replication", effect: Honoured, help: "", rows: &[
         string("inter.broker.listener.name")
-            .help("The listener that followers fetch from. Without it, the one named `PLAINTEXT`, or else the only one."),
+            .help("The listener that followers fetch from, and on ZooKeeper the one where brokers reach the controller. Without it, the one named `PLAINTEXT`, or else the only one."),
         long("replica.lag.time.max.ms").or("30000").between(1, i32::MAX as i64)
             .help("A follower that has not caught up for this long leaves the in-sync set."),
         int("replica.fetch.wait.max.ms").or("500").at_least(0)
@@ -65,6 +65,12 @@ pub(super) const SECTIONS: &[Section] = &[
     Section { title: "Shards", effect: Honoured, help: "", rows: &[
         list("shard.cores").unlisted()
             .help("The CPUs that each run a shard, such as `0-3,8`. Without it, every CPU that the process may use."),
+        list("shard.control.cores").unlisted()
+            .help("The CPUs for the control thread, which accepts connections and runs the controller and the heartbeats. Without it, those of the shards."),
+        list("shard.worker.cores").unlisted()
+            .help("The CPUs for the kernel's workers, which write, sync and splice files. A shard uses those on its own NUMA node, if there are any. Without it, those of the shards."),
+        string("shard.log.dir.cores").unlisted()
+            .help("For entries of `log.dirs`, the CPUs whose shards own its partitions, such as `/a:0-3,8,/b:4-7`. A directory that is left out may have any shard."),
         long("shard.memory.bytes").or("268435456").at_least(4_194_304).unlisted()
             .help("Each shard's budget for requests, the tails of logs and replies."),
         long("shard.journal.bytes").or("67108864").between(0, 1 << 30).unlisted()
