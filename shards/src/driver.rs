@@ -35,6 +35,17 @@ pub(crate) async fn run<T: 'static>(main: impl Future<Output = T> + 'static) -> 
     result
 }
 
+/// How long this shard has not been asleep.
+///
+/// It is the thread's CPU time: a shard submits and sleeps in one system call, so a clock around
+/// that call would count the kernel's part of every send as sleep.
+pub fn busy_time() -> Duration {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the call writes only to `time`, which outlives it.
+    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
 /// Lets the woken tasks run, and returns whether that left none to run.
 async fn run_tasks() -> bool {
     task::take_woken();

@@ -85,6 +85,7 @@ impl<H: Host> Log<H> {
 }
 
 /// The latest aborts of a log, which are all that a reader near its end needs.
+#[derive(Clone)]
 pub(super) struct RecentAborts {
     /// Every abort whose marker is at this offset or later is here.
     from: Offset,

@@ -35,6 +35,10 @@ impl Origin {
         BOOKKEEPING_BYTES + if self.0.leases.get() == 0 { self.0.capacity } else { 0 }
     }
 
+    pub(super) fn capacity(&self) -> usize {
+        self.0.capacity
+    }
+
     /// What holding this buffer adds to a reply's memory.
     pub(super) fn cost_to(&self, reply: u64) -> usize {
         if self.0.reply.replace(reply) == reply { 0 } else { self.0.capacity }

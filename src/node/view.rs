@@ -5,6 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use protocol::{BrokerId, ErrorCode, PartitionIndex, Str, TopicId};
 
+use super::moves::Moves;
 use crate::config::TopicConfig;
 use crate::coordinator::{Kind, partition_of};
 use crate::metadata::{Image, PartitionId};
@@ -16,6 +17,7 @@ pub(super) struct ShardId(pub(super) usize);
 #[derive(Clone, Default)]
 pub(crate) struct View {
     pub(crate) image: Image,
+    pub(crate) moves: Arc<Moves>,
     by_name: Arc<HashMap<Str, Arc<TopicRoutes>>>,
     by_id: Arc<HashMap<TopicId, Arc<TopicRoutes>>>,
 }
@@ -68,6 +70,10 @@ impl View {
         self.routes(name, None)?.target(index)
     }
 
+    pub(super) fn target_of(&self, id: PartitionId) -> Option<Target> {
+        self.by_id.get(&id.topic_id)?.target(id.index).ok()
+    }
+
     /// None if there is no such partition.
     pub(super) fn leader(&self, name: &str, index: PartitionIndex) -> Option<BrokerId> {
         let partitions = &self.image.topic(name)?.partitions;
@@ -107,6 +113,12 @@ impl TopicRoutes {
             }
             None => Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION),
         }
+    }
+}
+
+impl Target {
+    pub(crate) fn shard_number(&self) -> usize {
+        self.shard.0
     }
 }
 

@@ -1,7 +1,7 @@
 //! A simulated process: its tasks and its clock.
 
 use std::rc::Rc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::Machine;
 use super::executor::{Executor, Group};
@@ -44,6 +44,11 @@ impl Host for SimHost {
 
     fn random(&self) -> u128 {
         self.executor().rng().u128(..)
+    }
+
+    /// Simulated time passes only while every task waits.
+    fn busy_time(&self) -> Duration {
+        Duration::ZERO
     }
 }
 

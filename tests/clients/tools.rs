@@ -194,6 +194,36 @@ fn configs_changes_and_describes_a_broker() {
 }
 
 #[test]
+fn reassign_partitions_moves_a_replica_to_another_directory_at_a_throttled_rate() {
+    let broker = start_broker(&[("log.dirs", "first,second")]);
+    create_topic(&broker, "events", &[]);
+    Driver::FranzGo.produce(&broker, Compression::None, &sample("events", 0..30));
+    let size_bytes = log_bytes(&broker, "events", 0);
+    let old = broker.partition_dir("events", 0);
+    let other = broker.log_dirs().into_iter().find(|dir| !old.starts_with(dir)).unwrap();
+    let wanted = json!({
+        "topic": "events",
+        "partition": 0,
+        "replicas": [1],
+        "log_dirs": [other.canonicalize().unwrap()],
+    });
+    let plan = broker.home().join("plan.json");
+    fs::write(&plan, json!({ "version": 1, "partitions": [wanted] }).to_string()).unwrap();
+    let reassign = |options: &str| {
+        let line = format!("reassign-partitions {options} --reassignment-json-file");
+        tool(&broker, &line).arg(&plan).run()
+    };
+
+    let output = reassign("--execute --replica-alter-log-dirs-throttle 1");
+    assert_contains(&output, "Successfully started moving log directory");
+    assert_contains(&reassign("--verify"), "still in progress");
+    reassign("--execute --additional --replica-alter-log-dirs-throttle 100000000");
+    eventually("the move", || !old.exists());
+    assert_contains(&reassign("--verify"), "completed successfully");
+    assert_eq!(log_bytes(&broker, "events", 0), size_bytes);
+}
+
+#[test]
 fn log_dirs_gives_the_place_and_size_of_each_partition() {
     let broker = start_broker(&[("log.dirs", "first,second")]);
     create_topic(&broker, "events", &[]);

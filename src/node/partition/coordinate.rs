@@ -25,7 +25,7 @@ const RETRY_SOON: Duration = Duration::from_secs(1);
 const RETRY_LATER: Duration = Duration::from_secs(300);
 
 #[derive(Default)]
-pub(super) enum Coordination {
+pub(in crate::node) enum Coordination {
     /// This broker does not lead the partition.
     #[default]
     Absent,
@@ -33,7 +33,7 @@ pub(super) enum Coordination {
     Serving(Box<Serving>),
 }
 
-pub(super) struct Serving {
+pub(in crate::node) struct Serving {
     epoch: LeaderEpoch,
     runtime: Runtime,
     /// For the task: one for each transaction that is ending, and one for the metadata.
@@ -42,6 +42,8 @@ pub(super) struct Serving {
     alarm: Option<Instant>,
     /// Makes it look sooner. So does being dropped.
     signal: Signal,
+    /// How many transactions' markers are on their way.
+    sendings: usize,
 }
 
 impl Drop for Serving {
@@ -57,6 +59,11 @@ impl Coordination {
 
     pub(super) fn is_loading(&self) -> bool {
         matches!(self, Self::Loading(_))
+    }
+
+    /// Sending them again could end a later transaction, so a move waits for them.
+    pub(super) fn is_sending_markers(&self) -> bool {
+        matches!(self, Self::Serving(serving) if serving.sendings > 0)
     }
 
     fn epoch(&self) -> Option<LeaderEpoch> {
@@ -82,11 +89,33 @@ impl<H: Host> Partition<H> {
             }
             while let Err(problem) = Box::pin(partition.load(&shard, kind, epoch)).await {
                 tracing::error!("cannot coordinate from {:?}: {problem}", partition.log.path());
+                problem.downcast_ref().inspect(|error| _ = partition.unreadable(error));
                 let may_pass = matches!(problem.downcast_ref(), Some(DiskError::Io { .. }));
                 partition.host.sleep(if may_pass { RETRY_SOON } else { RETRY_LATER }).await;
             }
             partition.keep_time(epoch).await;
         });
+    }
+
+    pub(in crate::node) fn is_coordinating(&self) -> bool {
+        self.coordination.borrow().epoch().is_some()
+    }
+
+    /// Takes the coordinator out of a partition that has left, and ends the tasks that drove it.
+    pub(in crate::node) fn pack_coordinator(&self) -> Coordination {
+        self.if_serving(|serving| std::mem::take(&mut serving.signal).notify(1));
+        self.coordination.take()
+    }
+
+    pub(in crate::node) fn unpack_coordinator(self: &Rc<Self>, coordination: Coordination) {
+        if coordination.is_loading() {
+            self.begin_coordinating();
+        } else if let Some(epoch) = coordination.epoch() {
+            self.coordination.replace(coordination);
+            let partition = Rc::clone(self);
+            self.host.spawn(async move { partition.keep_time(epoch).await });
+            self.settle();
+        }
     }
 
     /// The gate is open.
@@ -95,7 +124,7 @@ impl<H: Host> Partition<H> {
             Coordination::Absent => Some(ErrorCode::NOT_COORDINATOR),
             Coordination::Loading(_) => Some(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS),
             Coordination::Serving(_) => (call.is_write()
-                && self.replica.borrow().check_min_isr().is_err())
+                && (self.replica.borrow().check_min_isr().is_err() || !self.has_room()))
             .then_some(ErrorCode::COORDINATOR_NOT_AVAILABLE),
         };
         match error {
@@ -122,6 +151,7 @@ impl<H: Host> Partition<H> {
     pub(super) fn settle_coordinator(self: &Rc<Self>) {
         self.if_serving(|serving| {
             for markers in serving.runtime.commit(self.replica.borrow().high_watermark()) {
+                serving.sendings += 1;
                 self.host.spawn(Rc::clone(self).send_markers(markers, serving.epoch));
             }
         });
@@ -165,8 +195,8 @@ impl<H: Host> Partition<H> {
                 }
             } else if is_ready() {
                 runtime.commit(self.replica.borrow().high_watermark());
-                let (events, alarm, signal) = Default::default();
-                let serving = Serving { epoch, runtime, events, alarm, signal };
+                let (events, alarm, signal, sendings) = Default::default();
+                let serving = Serving { epoch, runtime, events, alarm, signal, sendings };
                 self.coordination.replace(Coordination::Serving(Box::new(serving)));
                 self.turn(Event::Start);
                 break;
@@ -248,7 +278,11 @@ impl<H: Host> Partition<H> {
         let Some(shard) = self.shard.upgrade() else { return };
         let is_wanted = || self.coordinates_in(epoch);
         if shard.send_markers(&markers, epoch, is_wanted).await && is_wanted() {
-            self.if_serving(|serving| serving.push(Event::MarkersWritten(markers)));
+            self.if_serving(|serving| {
+                serving.sendings -= 1;
+                serving.push(Event::MarkersWritten(markers));
+            });
+            self.progress.notify_relaxed(usize::MAX);
         }
     }
 

@@ -18,6 +18,8 @@ const TURNED_AWAY_MAX: usize = 256;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(in crate::node) struct Ticket(u64);
 
+pub(super) type TurnedAway = VecDeque<((ProducerId, ProducerEpoch), i32)>;
+
 #[derive(Default)]
 pub(super) struct Verifications {
     by_producer: BTreeMap<ProducerId, Verification>,
@@ -25,7 +27,7 @@ pub(super) struct Verifications {
     /// Just while the writes that waited are let in.
     vouched_for: Option<(ProducerId, ProducerEpoch)>,
     /// The first sequences of batches that will be sent again. Later ones must not overtake them.
-    turned_away: VecDeque<((ProducerId, ProducerEpoch), i32)>,
+    pub(super) turned_away: TurnedAway,
 }
 
 struct Verification {
@@ -87,7 +89,7 @@ impl<H: Host> Partition<H> {
         let shard = self.shard.upgrade()?;
         if replica.producers().is_in_transaction(id, epoch)
             || verifications.vouched_for == Some((id, epoch))
-            || !(transaction.adds_partitions || shard.settings.transactions.verifies_partitions)
+            || !(transaction.adds_partitions || shard.live.get().verifies_partitions)
         {
             return Some(arrival);
         }

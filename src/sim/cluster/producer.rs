@@ -156,6 +156,7 @@ impl Producer<'_> {
             let response = connection.receive::<ProduceRequest>().await?;
             for answer in response.responses.iter().flat_map(|topic| &topic.partition_responses) {
                 self.take_answer(PartitionId { topic_id, index: answer.index }, place, answer);
+                self.client.count_error(answer.error_code);
                 all_succeeded &= !answer.error_code.is_error();
             }
         }
