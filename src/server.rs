@@ -6,11 +6,14 @@ use std::sync::Arc;
 use protocol::Str;
 use shards::mailbox::Receiver;
 
-use crate::api::{Accepted, Acceptor, Api};
+use crate::api::{Accepted, Acceptor, Api, Entrance};
 use crate::config::Settings;
 use crate::host::Host;
 use crate::metadata::Endpoint;
-use crate::node::{Control, ControlInbox, Directories, Fatal, Mailboxes, Ports, Shard, ShardInbox};
+use crate::node::{
+    Control, ControlInbox, Directories, Diversion, Fatal, Mailboxes, PeerListener, Ports, Shard,
+    ShardInbox,
+};
 
 pub(crate) struct Server<H: Host> {
     pub(crate) control: ControlThread<H>,
@@ -23,10 +26,11 @@ pub(crate) type Listen<L> = Box<dyn FnMut() -> io::Result<Vec<L>>>;
 
 /// The sockets of a node.
 pub(crate) struct Listeners<H: Host> {
+    /// Where other nodes call. On ZooKeeper, this is the inter-broker listener.
     pub(crate) controller: Option<H::Listener>,
     /// What the broker advertises, in the order of `settings.listeners`.
     pub(crate) endpoints: Vec<Endpoint>,
-    /// Starts to listen on those.
+    /// Starts to listen on those, but for one that is `controller`.
     pub(crate) listen: Listen<H::Listener>,
 }
 
@@ -56,8 +60,10 @@ impl<H: Host> Server<H> {
         descriptors_max: usize,
     ) -> Self {
         let settings = Arc::new(settings);
-        let (mailboxes, inboxes) = Mailboxes::new(shard_count, settings.log_dirs.len());
-        let (acceptor, connections) = Acceptor::new(&settings, shard_count, descriptors_max / 2);
+        let (mailboxes, inboxes) = Mailboxes::new(shard_count, directories.disks());
+        let connections_max = Arc::clone(&mailboxes.connections_max);
+        let (acceptor, connections) =
+            Acceptor::new(&settings, shard_count, descriptors_max / 2, connections_max);
         let shard = |(inbox, connections)| ShardThread {
             settings: Arc::clone(&settings),
             mailboxes: Arc::clone(&mailboxes),
@@ -92,9 +98,16 @@ impl<H: Host> ControlThread<H> {
     pub(crate) async fn run(self, host: H, listeners: Listeners<H>) -> Result<(), Fatal> {
         let Self { settings, directories, mailboxes, inbox, acceptor } = self;
         let Listeners { controller, endpoints, listen } = listeners;
+        let is_shared = |at: &Endpoint| {
+            settings.zookeeper.is_some() && at.listener == settings.inter_broker_listener
+        };
+        let shared = endpoints.iter().position(is_shared).map(|place| (place, Diversion::closed()));
+        let clients = shared.as_ref().map(|(_, diversion)| diversion.clone());
+        let peers = controller.map(|listener| PeerListener { listener, clients });
+        let listening = Vec::new();
         let ports =
-            ClientPorts { host: host.clone(), acceptor, endpoints, listen, listening: Vec::new() };
-        Control { host, settings, directories, mailboxes }.run(inbox, controller, ports).await
+            ClientPorts { host: host.clone(), acceptor, endpoints, shared, listen, listening };
+        Control { host, settings, directories, mailboxes }.run(inbox, peers, ports).await
     }
 }
 
@@ -102,8 +115,10 @@ struct ClientPorts<H: Host> {
     host: H,
     acceptor: Acceptor<H::Socket>,
     endpoints: Vec<Endpoint>,
+    /// The place among the endpoints of one where other nodes call too.
+    shared: Option<(usize, Diversion<H::Socket>)>,
     listen: Listen<H::Listener>,
-    listening: Vec<H::Listener>,
+    listening: Vec<Entrance<H>>,
 }
 
 impl<H: Host> Ports for ClientPorts<H> {
@@ -112,7 +127,10 @@ impl<H: Host> Ports for ClientPorts<H> {
     }
 
     fn listen(&mut self) -> io::Result<()> {
-        self.listening = (self.listen)()?;
+        self.listening = (self.listen)()?.into_iter().map(Entrance::Own).collect();
+        if let Some((place, diversion)) = &self.shared {
+            self.listening.insert(*place, Entrance::Shared(diversion.open()));
+        }
         Ok(())
     }
 

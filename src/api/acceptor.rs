@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use async_lock::{Semaphore, SemaphoreGuardArc};
@@ -10,6 +11,8 @@ use futures_lite::future::or;
 use protocol::Str;
 use shards::mailbox::{self, Receiver, Sender};
 
+use super::Entrance;
+use super::room::Room;
 use crate::config::Settings;
 use crate::host::Host;
 
@@ -25,7 +28,7 @@ pub(crate) struct Accepted<S> {
 
 pub(crate) struct Acceptor<S> {
     shards: Vec<Sender<Accepted<S>>>,
-    room: Arc<Semaphore>,
+    room: Room,
     /// More room for a listener that is there for replication, so that clients cannot shut it out.
     reserve: (Str, Arc<Semaphore>),
     next_shard: Cell<usize>,
@@ -37,16 +40,16 @@ impl<S: 'static> Acceptor<S> {
         settings: &Settings,
         shard_count: usize,
         descriptors_max: usize,
+        connections_max: Arc<AtomicUsize>,
     ) -> (Self, Vec<Receiver<Accepted<S>>>) {
         let (shards, receivers) = (0..shard_count).map(|_| mailbox::new(UNDELIVERED_MAX)).unzip();
         let reserved = if settings.listeners.len() > 1 { descriptors_max / 8 } else { 0 };
-        let room =
-            Arc::new(Semaphore::new(settings.connections_max.min(descriptors_max - reserved)));
+        let room = Room::new(connections_max, descriptors_max - reserved);
         let reserve = (settings.inter_broker_listener.clone(), Arc::new(Semaphore::new(reserved)));
         (Self { shards, room, reserve, next_shard: Cell::new(0) }, receivers)
     }
 
-    pub(crate) fn start<H: Host<Socket = S>>(self, host: &H, listeners: Vec<(Str, H::Listener)>) {
+    pub(crate) fn start<H: Host<Socket = S>>(self, host: &H, listeners: Vec<(Str, Entrance<H>)>) {
         let acceptor = Rc::new(self);
         for (name, listener) in listeners {
             host.spawn(Rc::clone(&acceptor).accept(host.clone(), name, listener));
@@ -57,17 +60,18 @@ impl<S: 'static> Acceptor<S> {
         self: Rc<Self>,
         host: H,
         name: Str,
-        listener: H::Listener,
+        mut listener: Entrance<H>,
     ) {
         let mut is_failing = false;
         loop {
-            match host.accept(&listener).await {
+            match listener.accept(&host).await {
                 Ok(socket) => {
                     is_failing = false;
                     // At the limit, this one and those in the backlog wait, as with Kafka.
-                    let second_choice =
-                        if name == self.reserve.0 { &self.reserve.1 } else { &self.room };
-                    let place = or(self.room.acquire_arc(), second_choice.acquire_arc()).await;
+                    let place = match name == self.reserve.0 {
+                        true => or(self.room.enter(&host), self.reserve.1.acquire_arc()).await,
+                        false => self.room.enter(&host).await,
+                    };
                     let shard =
                         self.next_shard.replace((self.next_shard.get() + 1) % self.shards.len());
                     self.shards[shard]

@@ -58,10 +58,12 @@ pub(super) fn offline_replicas(
     partition.replicas.iter().copied().filter(is_offline).collect()
 }
 
-/// Any broker forwards admin requests, so clients are sent to the one that they have reached.
+/// On ZooKeeper, the controller. Any broker forwards admin requests, so otherwise clients are sent
+/// to the one that they have reached.
 pub(super) fn controller_id<H: Host>(context: &Context<'_, H>, image: &Image) -> BrokerId {
-    let own = image.broker(context.shard.settings.node_id).filter(is_unfenced);
-    own.or_else(|| image.brokers().find(is_unfenced)).map_or(BrokerId::NONE, |broker| broker.id)
+    let choices = [context.shard.elected_controller(), context.shard.settings.node_id];
+    let chosen = choices.into_iter().find_map(|id| image.broker(id).filter(is_unfenced));
+    chosen.or_else(|| image.brokers().find(is_unfenced)).map_or(BrokerId::NONE, |broker| broker.id)
 }
 
 pub(super) async fn describe_cluster<H: Host>(
@@ -117,6 +119,13 @@ pub(super) async fn describe_quorum<H: Host>(
     context: &Context<'_, H>,
     request: DescribeQuorumRequest,
 ) -> DescribeQuorumResponse {
+    if context.shard.settings.zookeeper.is_some() {
+        return DescribeQuorumResponse {
+            error_code: ErrorCode::UNSUPPORTED_VERSION,
+            error_message: Some("This cluster's metadata is in ZooKeeper.".into()),
+            ..Default::default()
+        };
+    }
     let names_the_log = matches!(&request.topics[..], [topic] if topic.topic_name == METADATA_TOPIC
         && matches!(&topic.partitions[..], [partition] if partition.partition_index == PartitionIndex(0)));
     if !names_the_log {
@@ -163,9 +172,17 @@ pub(super) async fn describe_quorum<H: Host>(
         });
         Node { node_id: member.node_id, listeners: listener.collect() }
     };
+    let is_another = |it: &&MemberDescription| {
+        it.endpoint.is_some() && quorum.voters.iter().all(|voter| voter.node_id != it.node_id)
+    };
     DescribeQuorumResponse {
         topics: vec![TopicData { topic_name: METADATA_TOPIC.into(), partitions: vec![partition] }],
-        nodes: quorum.voters.iter().map(node).collect(),
+        nodes: quorum
+            .voters
+            .iter()
+            .chain(quorum.learners.iter().filter(is_another))
+            .map(node)
+            .collect(),
         ..Default::default()
     }
 }

@@ -88,9 +88,7 @@ async fn with_topic<H: Host>(context: &Context<'_, H>, kind: Kind) -> Result<Kin
 
 pub(super) fn internal_topic<H: Host>(context: &Context<'_, H>, kind: Kind) -> CreatableTopic {
     let (settings, topic) = (&context.shard.settings, settings_of(context, kind));
-    let is_lone = settings.is_controller
-        && settings.voters.len() <= 1
-        && context.shard.view().image.brokers().count() == 1;
+    let is_lone = settings.is_lone_voter() && context.shard.view().image.brokers().count() == 1;
     let (replication_factor, configs) = topic.shape(is_lone);
     let config = |(name, value)| CreatableTopicConfig { name, value: Some(value) };
     CreatableTopic {

@@ -9,9 +9,7 @@ use protocol::{ApiKey, BrokerId};
 use super::Context;
 use super::dispatch::SERVED;
 use crate::host::Host;
-
-/// The features by which clients choose a protocol, and their levels, which cannot be changed.
-const FEATURES: [(&str, i16); 2] = [("group.version", 1), ("transaction.version", 2)];
+use crate::metadata::Features;
 
 /// Older clients fail on a supported feature whose least level is 0.
 const ZERO_LEVELS_FROM: i16 = 4;
@@ -24,14 +22,14 @@ pub(super) async fn api_versions<H: Host>(
     let is_named = context.version < 3 || names.into_iter().all(|name| is_software_name(name));
     let error_code = match (&request.cluster_id, request.node_id) {
         _ if !is_named => ErrorCode::INVALID_REQUEST,
-        (None, BrokerId::NONE) => return supported(context.version),
+        (None, BrokerId::NONE) => return supported(context),
         (None, _) | (_, BrokerId::NONE) => ErrorCode::INVALID_REQUEST,
         // The client says whom it meant to call.
         (cluster_id, node_id) => {
             if cluster_id.as_ref() == context.image().cluster_id()
                 && node_id == context.shard.settings.node_id
             {
-                return supported(context.version);
+                return supported(context);
             }
             ErrorCode::REBOOTSTRAP_REQUIRED
         }
@@ -47,22 +45,25 @@ pub(super) fn unsupported() -> ApiVersionsResponse {
     }
 }
 
-fn supported(version: i16) -> ApiVersionsResponse {
-    let supported = FEATURES.map(|(name, max_version)| SupportedFeatureKey {
+fn supported<H: Host>(context: &Context<'_, H>) -> ApiVersionsResponse {
+    let (version, has_quorum) = (context.version, context.shard.settings.zookeeper.is_none());
+    let features = context.shard.view().image.features();
+    let supported = Features::default().levels().map(|(name, max_version)| SupportedFeatureKey {
         name: name.into(),
         min_version: 0,
         max_version,
     });
-    let finalized = FEATURES.map(|(name, level)| FinalizedFeatureKey {
+    let enabled = features.levels().into_iter().filter(|&(_, level)| level > 0);
+    let finalized = enabled.map(|(name, level)| FinalizedFeatureKey {
         name: name.into(),
         max_version_level: level,
         min_version_level: level,
     });
     ApiVersionsResponse {
         supported_features: if version >= ZERO_LEVELS_FROM { supported.into() } else { Vec::new() },
-        finalized_features_epoch: 0,
-        finalized_features: finalized.into(),
-        ..versions(|_| true)
+        finalized_features_epoch: features.epoch,
+        finalized_features: finalized.collect(),
+        ..versions(|key| has_quorum || key != ApiKey::DESCRIBE_QUORUM)
     }
 }
 

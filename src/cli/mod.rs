@@ -4,6 +4,7 @@ mod dev;
 mod leave_zookeeper;
 mod mounts;
 mod placement;
+mod quorum;
 mod sockets;
 mod start;
 mod tune;
@@ -26,6 +27,9 @@ enum Command {
     Tune(tune::Verb),
     #[command(flatten)]
     Console(Box<console::Command>),
+    /// Show and change the controllers; found or rescue their quorum
+    #[command(subcommand)]
+    Quorum(quorum::Verb),
     /// Give a voter the metadata that a stopped cluster has in ZooKeeper
     LeaveZookeeper(leave_zookeeper::Args),
     /// Measure any broker that speaks Kafka's protocol
@@ -44,6 +48,7 @@ pub fn main() -> ExitCode {
             Ok(code) => return code,
             Err(failure) => Err(failure),
         },
+        Command::Quorum(verb) => quorum::run(verb),
         Command::LeaveZookeeper(args) => leave_zookeeper::run(args),
         Command::Console(command) => command.run().map_err(Into::into),
         Command::Bench(args) => bench::run(*args).map_err(Into::into),

@@ -15,7 +15,8 @@ use crate::server::Listeners;
 /// The kernel frees a killed process's rings, and the sockets in them, a moment after its exit.
 pub(super) const PORT_PATIENCE: Duration = Duration::from_millis(500);
 
-/// Bound, so that a port in use is an error at once. Only the controller's is listening.
+/// Bound, so that a port in use is an error at once. Only the one where other nodes call is
+/// listening.
 pub(super) struct Sockets {
     controller: Option<Listener>,
     clients: Vec<Listener>,
@@ -47,7 +48,12 @@ impl Sockets {
                 host: listener.advertised_host.clone(),
                 port,
             });
-            sockets.clients.push(socket);
+            if settings.zookeeper.is_some() && listener.name == settings.inter_broker_listener {
+                socket.listen().map_err(|error| explain(listener, error))?;
+                sockets.controller = Some(socket);
+            } else {
+                sockets.clients.push(socket);
+            }
         }
         if let Some(listener) = &settings.controller_listener {
             let socket =

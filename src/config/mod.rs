@@ -1,7 +1,6 @@
 //! Settings. Parsing, DescribeConfigs and the reference page all come from one [`table`].
 
 mod balancer;
-mod cleaner;
 mod cores;
 mod describe;
 mod disks;
@@ -11,6 +10,8 @@ mod groups;
 mod internal_topics;
 mod layers;
 mod listeners;
+mod live;
+mod loggers;
 mod quorum;
 #[cfg(test)]
 mod reference;
@@ -31,6 +32,8 @@ pub(crate) use groups::GroupConfig;
 pub(crate) use internal_topics::InternalTopic;
 pub(crate) use layers::{Layers, Overrides, TopicConfig};
 pub(crate) use listeners::Listener;
+pub(crate) use live::{LiveSettings, RESCUE_HOLD};
+pub(crate) use loggers::{LOGGERS, LogLevel, Logger};
 pub(crate) use quorum::Voter;
 pub(crate) use settings::Settings;
 pub(crate) use sources::Notice;

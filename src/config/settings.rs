@@ -6,7 +6,6 @@ use std::time::Duration;
 use protocol::{BrokerId, Str};
 use tracing::Level;
 
-use super::cleaner::CleanerSettings;
 use super::cores;
 use super::disks::DiskSettings;
 use super::ensemble;
@@ -19,7 +18,7 @@ use super::sources::{ConfigError, Given, Notice};
 use super::transactions::TransactionSettings;
 use super::value::quoted;
 
-/// What is fixed from start to stop. Topic defaults can change, and come from [`super::Layers`].
+/// What is fixed from start to stop. What can change comes from [`super::Layers`].
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Settings {
     /// `NONE` for a broker that is to be given one: see [`Self::with_node_id`].
@@ -27,8 +26,11 @@ pub(crate) struct Settings {
     pub is_broker: bool,
     /// Whether it may be elected, as on ZooKeeper every broker may.
     pub is_controller: bool,
-    /// In order of id. Empty for a lone broker, and on ZooKeeper.
+    /// In order of id. Those that found the quorum: after that, its log says who votes.
     pub voters: Vec<Voter>,
+    /// Where else the quorum may be found, but for this node itself.
+    pub bootstrap_servers: Vec<(Str, u16)>,
+    pub auto_join: bool,
     pub zookeeper: Option<zookeeper::Config>,
     pub cluster_id: Option<Str>,
     pub rack: Option<Str>,
@@ -66,14 +68,12 @@ pub(crate) struct Settings {
     pub fetch_session_slots: usize,
     pub partitions_per_describe_max: usize,
     pub connection_idle_max: Option<Duration>,
-    pub connections_max: usize,
     /// `None` leaves the size to the kernel, which tunes it.
     pub socket_send_buffer_bytes: Option<usize>,
     pub socket_receive_buffer_bytes: Option<usize>,
     pub listen_backlog: Option<u32>,
     pub retention_check_interval: Duration,
     pub checkpoint_interval: Duration,
-    pub producer_expiry_ms: i64,
     pub heartbeat_interval: Duration,
     pub session_timeout: Duration,
     pub election_timeout: Duration,
@@ -94,7 +94,7 @@ pub(crate) struct Settings {
     pub rack_aware_fetch: bool,
     /// For this broker's registration. A leader obeys its partition's `min_isr`.
     pub min_insync_replicas: i32,
-    pub cleaner: CleanerSettings,
+    pub cleaner_enabled: bool,
     pub disks: DiskSettings,
     pub groups: GroupSettings,
     pub transactions: TransactionSettings,
@@ -132,7 +132,8 @@ impl Settings {
         }
         let membership = Membership::read(&given, &listeners)?;
         let mut settings = Self::read(&given, membership, listeners)?;
-        settings.zookeeper = ensemble::read(&given, &java_options.unwrap_or_default().1, &mut notices)?;
+        settings.zookeeper =
+            ensemble::read(&given, &java_options.unwrap_or_default().1, &mut notices)?;
         settings.check_periods(&given)?;
         let node_id = settings.node_id;
         Ok((settings.with_node_id(node_id), notices))
@@ -149,7 +150,10 @@ impl Settings {
 
     /// Whether this node alone keeps the metadata.
     pub fn is_lone_voter(&self) -> bool {
-        self.is_controller && self.voters.len() <= 1 && self.zookeeper.is_none()
+        self.is_controller
+            && self.voters.len() <= 1
+            && self.bootstrap_servers.is_empty()
+            && self.zookeeper.is_none()
     }
 
     /// As if started with no file and these overrides.
@@ -170,14 +174,18 @@ impl Settings {
         let period = |name| Duration::from_millis(get(name).integer::<u64>().max(1));
         let log_dirs = explicit("log.dirs").unwrap_or_else(|| get("log.dir"));
         let log_dirs: Vec<_> = log_dirs.list().into_iter().map(PathBuf::from).collect();
-        let Membership { node_id, is_broker, is_controller, voters } = membership;
-        let is_alone = voters.is_empty() && !ensemble::is_used(given);
+        let Membership { node_id, is_broker, is_controller, voters, bootstrap_servers } =
+            membership;
+        let is_alone =
+            voters.is_empty() && bootstrap_servers.is_empty() && !ensemble::is_used(given);
         let inter_broker_listener = listeners.inter_broker(given, is_alone)?;
         Ok(Self {
             node_id,
             is_broker,
             is_controller,
             voters,
+            bootstrap_servers,
+            auto_join: get("controller.quorum.auto.join.enable").boolean(),
             zookeeper: None,
             cluster_id: cluster_id(given)?,
             rack: get("broker.rack").text().map(Str::from),
@@ -208,7 +216,6 @@ impl Settings {
             connection_idle_max: get("connections.max.idle.ms")
                 .integer_if_fits()
                 .map(Duration::from_millis),
-            connections_max: get("max.connections").integer(),
             socket_send_buffer_bytes: explicit("socket.send.buffer.bytes")
                 .and_then(|bytes| bytes.integer_if_fits()),
             socket_receive_buffer_bytes: explicit("socket.receive.buffer.bytes")
@@ -216,7 +223,6 @@ impl Settings {
             listen_backlog: explicit("socket.listen.backlog.size").map(|size| size.integer()),
             retention_check_interval: period("log.retention.check.interval.ms"),
             checkpoint_interval: period("log.flush.offset.checkpoint.interval.ms"),
-            producer_expiry_ms: get("producer.id.expiration.ms").integer(),
             heartbeat_interval: period("broker.heartbeat.interval.ms"),
             session_timeout: period("broker.session.timeout.ms"),
             election_timeout: period("controller.quorum.election.timeout.ms"),
@@ -235,7 +241,7 @@ impl Settings {
             replica_fetch_bytes_min: get("replica.fetch.min.bytes").integer(),
             rack_aware_fetch: rack_aware_fetch(given)?,
             min_insync_replicas: get("min.insync.replicas").integer(),
-            cleaner: CleanerSettings::read(given)?,
+            cleaner_enabled: get("log.cleaner.enable").boolean(),
             disks: DiskSettings::read(given),
             groups: GroupSettings::read(given)?,
             transactions: TransactionSettings::read(given)?,

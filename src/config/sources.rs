@@ -3,12 +3,11 @@
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
+use client::properties::{self, Property};
+
 use super::layers::Overrides;
-use super::properties::{self, BadEscape, Property};
 use super::setting::Effect;
 use super::table::{self, BROKER};
 use super::value::{Kind, Value, quoted};
@@ -18,14 +17,18 @@ use super::value::{Kind, Value, quoted};
 #[error("{0}")]
 pub(crate) struct ConfigError(String);
 
+impl ConfigError {
+    pub(super) fn of_variable(name: &str, problem: String) -> Self {
+        Self(format!("${name}: {problem}"))
+    }
+}
+
 /// A line for the log about a setting that does not stop the start.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Notice {
     Info(String),
     Warning(String),
 }
-
-const FILE_BYTES_MAX: u64 = 4 << 20;
 
 /// The last value given for each key.
 #[derive(Default)]
@@ -57,21 +60,8 @@ impl Display for Origin {
 impl Given {
     pub fn add_file(&mut self, path: &Path) -> Result<(), ConfigError> {
         let shown = path.to_string_lossy().escape_debug().to_string();
-        let mut bytes = Vec::new();
-        File::open(path)
-            .and_then(|file| file.take(FILE_BYTES_MAX + 1).read_to_end(&mut bytes))
-            .map_err(|error| ConfigError(format!("cannot read {shown}: {error}")))?;
-        if bytes.len() as u64 > FILE_BYTES_MAX {
-            return Err(ConfigError(format!("{shown} is too large to be a settings file")));
-        }
-        let properties = properties::parse(&bytes).map_err(|BadEscape { line }| {
-            ConfigError(format!("{shown}:{line}: a \\u escape does not spell a character"))
-        })?;
-        for Property { line, key, value } in properties {
+        for Property { line, key, value } in properties::read(path).map_err(ConfigError)? {
             let origin = Origin::File { path: shown.clone(), line };
-            if key.contains('\0') {
-                return Err(ConfigError(format!("{origin}: this is not text in UTF-8")));
-            }
             if let Some((earlier, _)) = self.entries.get(&key)
                 && BROKER.get(&key).is_some()
             {

@@ -228,7 +228,6 @@ fn what_is_bad_or_cannot_work_stops_the_start_at_its_line() {
         ("max.connections.per.ip=10", "not built yet"),
         ("listener.name.plaintext.max.connections=10", "of its own"),
         ("remote.log.storage.system.enable=true", "not built yet"),
-        ("zookeeper.connect=localhost:2181", "ZooKeeper"),
         ("process.roles=broker", "needs controller.quorum.voters"),
         ("process.roles=controller", "needs controller.quorum.voters"),
         ("controller.quorum.voters=1@a:1,1@b:1", "node 1 twice"),
@@ -252,7 +251,17 @@ fn what_is_bad_or_cannot_work_stops_the_start_at_its_line() {
         ("controller.quorum.voters=a:1", "id@host:port"),
         (
             "controller.quorum.bootstrap.servers=b.test:2\nlisteners=PLAINTEXT://:1,C://:2",
-            "not this",
+            "set node.id",
+        ),
+        // Another address of this machine is another node.
+        (
+            "controller.quorum.bootstrap.servers=127.0.0.3:2\nlisteners=PLAINTEXT://:1,C://127.0.0.2:2",
+            "set node.id",
+        ),
+        ("controller.quorum.bootstrap.servers=1@b.test:2", "form host:port"),
+        (
+            "node.id=1\ncontroller.quorum.voters=1@a:1\ncontroller.quorum.bootstrap.servers=b.test:2",
+            "found a cluster alone",
         ),
     ] {
         let error = load(&format!("{base}{line}"), &[], &[]).unwrap_err();

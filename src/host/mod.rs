@@ -23,6 +23,9 @@ pub(crate) trait Host: Clock + Disk + Network + Clone + 'static {
     fn spawn(&self, task: impl Future<Output = ()> + 'static);
 
     fn random(&self) -> u128;
+
+    /// How long this thread has not been asleep.
+    fn busy_time(&self) -> Duration;
 }
 
 pub(crate) trait Clock {
@@ -52,6 +55,8 @@ pub(crate) trait Disk {
     /// Returns fewer than `len` bytes only where the file ends.
     async fn read_at(&self, file: &Self::File, position: u64, len: usize) -> io::Result<Bytes>;
     async fn write_at(&self, file: &Self::File, position: u64, data: Vec<Bytes>) -> io::Result<()>;
+    /// Takes the disk's space for the first `len_bytes`, without writing them.
+    async fn allocate(&self, file: &Self::File, len_bytes: u64) -> io::Result<()>;
     async fn truncate(&self, file: &Self::File, len_bytes: u64) -> io::Result<()>;
     async fn sync(&self, file: &Self::File, urgency: Urgency) -> io::Result<()>;
 
@@ -85,6 +90,9 @@ pub(crate) trait Network: Disk {
     /// dropped future, the connection must end.
     async fn send(&self, socket: &Self::Socket, pieces: Vec<Piece<Self::File>>) -> io::Result<()>;
 
+    /// Waits for bytes, and returns up to `len` of them, leaving them to be received. Empty means
+    /// the end.
+    async fn peek(&self, socket: &Self::Socket, len: usize) -> io::Result<Vec<u8>>;
     /// Waits until the other end has closed.
     async fn hung_up(&self, socket: &Self::Socket);
     fn shut_down(&self, socket: &Self::Socket);

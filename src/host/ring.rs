@@ -25,6 +25,10 @@ impl Host for Ring {
         getrandom::fill(&mut bytes).expect("every kernel with io_uring has getrandom");
         u128::from_ne_bytes(bytes)
     }
+
+    fn busy_time(&self) -> Duration {
+        shards::busy_time()
+    }
 }
 
 impl Clock for Ring {
@@ -58,6 +62,10 @@ impl Disk for Ring {
 
     async fn write_at(&self, file: &File, position: u64, data: Vec<Bytes>) -> io::Result<()> {
         file.write_at(position, data).await
+    }
+
+    async fn allocate(&self, file: &File, len_bytes: u64) -> io::Result<()> {
+        file.allocate(len_bytes).await
     }
 
     async fn truncate(&self, file: &File, len_bytes: u64) -> io::Result<()> {
@@ -143,6 +151,10 @@ impl Network for Ring {
 
     async fn send(&self, socket: &Socket, pieces: Vec<Piece>) -> io::Result<()> {
         socket.send(pieces).await
+    }
+
+    async fn peek(&self, socket: &Socket, len: usize) -> io::Result<Vec<u8>> {
+        socket.peek(len).await
     }
 
     async fn hung_up(&self, socket: &Socket) {

@@ -5,6 +5,8 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI32, AtomicUsize};
+use std::time::Duration;
 
 use futures_channel::oneshot;
 use protocol::messages::describe_producers::ProducerState;
@@ -12,16 +14,18 @@ use protocol::records::Batch;
 use protocol::{BrokerEpoch, ErrorCode};
 use shards::mailbox::{self, Receiver, Sender};
 
-use super::control::Fatal;
 use super::disks::Disks;
-use super::partition::{Answer, Produced, Query, Read, ReadItem, Reading, Writing};
+use super::load::ShardLoad;
+use super::moves::{MoveError, Order, Parcel, Wish};
+use super::partition::{Answer, Damage, Produced, Query, Read, ReadItem, Reading, Writing};
 use super::reconcile::{Change, Outcome};
 use super::scatter::{self, Refusable};
+use super::throttle::Throttles;
 use super::view::{ShardId, Target, View};
 use crate::controller::{AdminRequest, AdminResponse, Proposal};
 use crate::coordinator::AnyCall;
 use crate::metadata::PartitionId;
-use crate::quorum::QuorumDescription;
+use crate::quorum::{QuorumDescription, Refusal, VoterChange};
 
 const MAILBOX_MESSAGES: usize = 1024;
 
@@ -43,26 +47,38 @@ pub(super) enum Message<F> {
     Read(Reading, Part<ReadItem, Read<F>>),
     /// At most one for each connection, and one of the control thread.
     Query(Part<Query, Answer>),
+    /// At most one for each connection, and one of the control thread.
+    Load(oneshot::Sender<ShardLoad>),
+    /// From the partition's last shard. A broker has at most one on its way.
+    Adopt(Box<Parcel>),
     /// From the control thread, which sends the next only after the reply. So are the rest.
     Reconcile(Part<Change, Outcome>),
     Publish(Arc<View>, BrokerEpoch, oneshot::Sender<()>),
+    Move(Order),
+    /// To the shard that a partition has left, once every shard routes by the new view.
+    EndForwarding(oneshot::Sender<()>),
     /// A reply shows that the shard is not stuck, and says whether its writes get anywhere.
     Ping(oneshot::Sender<bool>),
-    /// Ends every role and syncs every log. The reply says whether all that worked.
-    Close(oneshot::Sender<bool>),
+    /// Ends every role and syncs every log. Where that fails, the directory is offline.
+    Close(oneshot::Sender<()>),
     Exit,
 }
 
 /// To the control thread.
 pub(super) enum ControlMessage {
-    /// At most one of these three for each connection.
+    /// At most one of these for each connection.
     Admin(AdminRequest, oneshot::Sender<AdminResponse>),
     ProducerIds(oneshot::Sender<Range<i64>>),
     DescribeQuorum(oneshot::Sender<QuorumDescription>),
+    Balance(super::Errand, oneshot::Sender<protocol::balance::Balance>),
+    ChangeVoters(VoterChange, Duration, oneshot::Sender<Result<(), Refusal>>),
+    Wish(Wish, oneshot::Sender<Result<(), MoveError>>),
     /// At most one for each partition and partition epoch.
     Propose(Proposal),
-    /// The process cannot go on.
-    Fail(Fatal),
+    /// At most one for each directory. [`Disks`] says which, and why.
+    DirectoryFailed,
+    /// At most two for each log.
+    Damaged(PartitionId, Damage),
     Stop,
 }
 
@@ -70,7 +86,12 @@ pub(super) enum ControlMessage {
 pub(crate) struct Mailboxes<F> {
     pub(super) shards: Vec<Sender<Message<F>>>,
     pub(super) control: Sender<ControlMessage>,
-    pub(super) disks: Disks,
+    /// The id of the controller that ZooKeeper names, or -1.
+    pub(super) elected: AtomicI32,
+    /// `max.connections`, once the shards have their first metadata.
+    pub(crate) connections_max: Arc<AtomicUsize>,
+    pub(super) disks: Arc<Disks>,
+    pub(super) throttles: Throttles,
 }
 
 /// The receiving ends: the control thread's, and each shard's in order.
@@ -84,7 +105,7 @@ pub(crate) struct ControlInbox(pub(super) Receiver<ControlMessage>);
 pub(crate) struct ShardInbox<F>(pub(super) ShardId, pub(super) Receiver<Message<F>>);
 
 impl<F> Mailboxes<F> {
-    pub(crate) fn new(shard_count: usize, directory_count: usize) -> (Arc<Self>, Receivers<F>) {
+    pub(crate) fn new(shard_count: usize, disks: Arc<Disks>) -> (Arc<Self>, Receivers<F>) {
         let (control, control_inbox) = mailbox::new(MAILBOX_MESSAGES);
         let new_shard = |index| {
             let (sender, receiver) = mailbox::new(MAILBOX_MESSAGES);
@@ -92,7 +113,14 @@ impl<F> Mailboxes<F> {
         };
         let (shards, inboxes) = (0..shard_count).map(new_shard).unzip();
         (
-            Arc::new(Self { shards, control, disks: Disks::new(directory_count) }),
+            Arc::new(Self {
+                elected: AtomicI32::new(-1),
+                connections_max: Arc::default(),
+                shards,
+                control,
+                throttles: Throttles::default(),
+                disks,
+            }),
             Receivers { control: ControlInbox(control_inbox), shards: inboxes },
         )
     }

@@ -10,20 +10,28 @@ mod fetch;
 mod fetcher;
 #[cfg(test)]
 pub(crate) mod inspection;
+mod load;
 mod markers;
 mod message;
+mod moves;
 mod partition;
 mod reconcile;
 mod rota;
 mod scatter;
+mod scrubber;
 mod shard;
+mod throttle;
 mod verifier;
 mod view;
 
-pub(crate) use control::{Control, Directories, Fatal, Mount, Ports, identify};
+pub(crate) use control::{Control, Directories, Errand, Fatal, Mount, Ports, identify};
+pub(crate) use control::{Diversion, PeerListener, leave_zookeeper};
+pub(crate) use control::{found_quorum, plan_rescue};
 pub(crate) use disks::Condition;
 pub(crate) use fetch::{FetchPlan, Fetching, Wanted};
+pub(crate) use load::{ShardLoad, Traffic};
 pub(crate) use message::{ControlInbox, Mailboxes, ShardInbox};
+pub(crate) use moves::Wish;
 pub(crate) use partition::{
     Acks, LeaderHint, Position, Produced, Query, Question, Read, ReadItem, Reader, Seek, Source,
     Visibility, Watch, Writing,

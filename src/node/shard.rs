@@ -7,6 +7,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use event_listener::Event;
 use futures_util::future::join_all;
 use protocol::messages::add_partitions_to_txn::AddPartitionsToTxnTransaction;
 use protocol::messages::describe_producers::ProducerState;
@@ -15,21 +16,23 @@ use protocol::records::Batch;
 use protocol::{BrokerEpoch, BrokerId, ErrorCode, PartitionIndex, ProducerId};
 use shards::Budget;
 
-use super::control::Fatal;
 use super::couriers::Couriers;
-use super::fetcher::Fetcher;
+use super::disks::Volume;
+use super::fetcher::Fetchers;
+use super::load::Meter;
 use super::message::{ControlMessage, Mailboxes, Message, Part, ShardInbox};
+use super::moves::Forwarding;
 use super::partition::{self, Answer, Partition, Produced, Query, Writing};
 use super::scatter::{self, Joined, Refusable};
 use super::verifier::Questions;
 use super::view::{ShardId, Target, TopicRoutes, View};
-use crate::config::Settings;
+use crate::config::{LiveSettings, Settings};
 use crate::controller::{AdminRequest, AdminResponse};
 use crate::coordinator::{Call, Kind, pack, partition_of};
 use crate::host::{Host, Slice, timeout};
 use crate::log::Storage;
-use crate::metadata::PartitionId;
-use crate::quorum::QuorumDescription;
+use crate::metadata::{Image, PartitionId};
+use crate::quorum::{QuorumDescription, Refusal, VoterChange};
 
 /// After one to two of these, an idle log holds no descriptor and no tail, and after one its
 /// segments have all that the journal had.
@@ -41,15 +44,23 @@ const PRODUCER_IDS_STOCK: i64 = 100;
 pub(crate) struct Shard<H: Host> {
     pub(crate) host: H,
     pub(crate) settings: Arc<Settings>,
-    id: ShardId,
+    /// As of the view.
+    pub(super) live: Cell<LiveSettings>,
+    pub(super) live_changed: Event,
+    pub(super) id: ShardId,
     pub(super) mailboxes: Arc<Mailboxes<H::File>>,
     pub(super) storage: Rc<Storage<H>>,
+    /// In the order of `log.dirs`.
+    pub(super) volumes: Vec<Rc<Volume>>,
     /// A copy of its own, so that taking it touches no shared counter.
-    view: RefCell<Rc<View>>,
+    pub(super) view: RefCell<Rc<View>>,
     pub(super) broker_epoch: Cell<BrokerEpoch>,
     pub(super) partitions: RefCell<BTreeMap<PartitionId, Rc<Partition<H>>>>,
-    /// By leader.
-    pub(super) fetchers: RefCell<BTreeMap<BrokerId, Rc<Fetcher<H>>>>,
+    pub(super) forwarding: Forwarding<H::File>,
+    pub(super) meter: Meter<H>,
+    /// Kept by the connections themselves.
+    pub(crate) connections: Cell<usize>,
+    pub(super) fetchers: RefCell<Fetchers<H>>,
     /// The buffers, and the files, that this shard's unsent replies keep alive.
     pub(super) reply_memory: Budget,
     pub(super) reply_files: Budget,
@@ -85,8 +96,13 @@ impl<H: Host> Shard<H> {
                 memory_bytes / 8,
                 journal_bytes,
             ),
+            volumes: Vec::from_iter(
+                (0..settings.log_dirs.len()).map(|place| Volume::new(&mailboxes.disks, place)),
+            ),
             reply_memory: Budget::new(memory_bytes / 4),
             reply_files: Budget::new(files_max / 4),
+            live: Cell::new(Image::default().layers(&settings).live()),
+            live_changed: Event::new(),
             host,
             settings,
             id: inbox.0,
@@ -94,6 +110,9 @@ impl<H: Host> Shard<H> {
             view: RefCell::default(),
             broker_epoch: Cell::new(BrokerEpoch::NONE),
             partitions: RefCell::default(),
+            forwarding: Forwarding::new(),
+            meter: Meter::new(),
+            connections: Cell::new(0),
             fetchers: RefCell::default(),
             log_changes: async_lock::Semaphore::new(32),
             searches: async_lock::Semaphore::new(8),
@@ -111,19 +130,26 @@ impl<H: Host> Shard<H> {
         let settings = Arc::clone(&self.settings);
         let shard = Rc::clone(&self);
         self.host.spawn(async move {
-            let error = shard.storage.reclaim_journal().await;
-            shard.mailboxes.control.send(ControlMessage::Fail(Fatal::Write(error))).await;
+            loop {
+                shard.fail_directory(&shard.storage.reclaim_journal().await);
+            }
         });
+        let disks = Arc::clone(&self.mailboxes.disks);
+        self.storage.when_full(move |error| _ = disks.report(error));
         self.every(SWEEP_INTERVAL, async |shard| {
             shard.storage.sweep();
             shard.question_couriers.sweep();
             shard.marker_couriers.sweep();
         });
-        self.visit_every(settings.retention_check_interval, Partition::apply_retention);
+        self.visit_every(settings.retention_check_interval, |partition, _| partition.apply_retention());
         self.visit_every(settings.checkpoint_interval, |partition, _| partition.record_syncs());
         self.visit_every(settings.replica_lag_max / 2, Partition::drop_laggards);
-        self.visit_every(settings.cleaner.backoff, Partition::prepare_for_cleaning);
+        let stall = SWEEP_INTERVAL.min(settings.replica_lag_max / 6);
+        self.visit_every(stall, Partition::check_stalled_followers);
+        self.host.spawn(Rc::clone(&self).prepare_for_cleaning());
         self.host.spawn(Rc::clone(&self).run_cleaner());
+        self.host.spawn(Rc::clone(&self).measure_load());
+        self.host.spawn(Rc::clone(&self).run_scrubber());
         loop {
             match inbox.receive().await {
                 Message::Exit => return,
@@ -193,8 +219,28 @@ impl<H: Host> Shard<H> {
         self.mailboxes.ask_control(|reply| ControlMessage::Admin(request, reply)).await
     }
 
+    pub(crate) async fn ask_balancer(&self, errand: super::Errand) -> Option<protocol::balance::Balance> {
+        self.mailboxes.ask_control(|reply| ControlMessage::Balance(errand, reply)).await
+    }
+
     pub(crate) async fn describe_quorum(&self) -> Option<QuorumDescription> {
         self.mailboxes.ask_control(ControlMessage::DescribeQuorum).await
+    }
+
+    pub(crate) async fn change_voters(
+        &self,
+        change: VoterChange,
+        patience: Duration,
+    ) -> Result<(), Refusal> {
+        let message = |reply| ControlMessage::ChangeVoters(change, patience, reply);
+        self.mailboxes.ask_control(message).await.unwrap_or_else(|| {
+            Err(Refusal::new(ErrorCode::REQUEST_TIMED_OUT, "No active controller answered in time."))
+        })
+    }
+
+    /// The one that ZooKeeper names, or `NONE`.
+    pub(crate) fn elected_controller(&self) -> BrokerId {
+        BrokerId(self.mailboxes.elected.load(std::sync::atomic::Ordering::Relaxed))
     }
 
     /// An id that no producer has had, unless the controller cannot be reached.
@@ -243,7 +289,7 @@ impl<H: Host> Shard<H> {
         answer.await
     }
 
-    async fn send(self: &Rc<Self>, owner: ShardId, message: Message<H::File>) {
+    pub(super) async fn send(self: &Rc<Self>, owner: ShardId, message: Message<H::File>) {
         if owner == self.id {
             self.handle(message);
         } else {
@@ -268,25 +314,29 @@ impl<H: Host> Shard<H> {
     }
 
     /// Never waits, so that one message cannot hold up the mailbox.
-    fn handle(self: &Rc<Self>, message: Message<H::File>) {
+    pub(super) fn handle(self: &Rc<Self>, message: Message<H::File>) {
         let shard = Rc::clone(self);
         match message {
             Message::Produce(writing, part) => partition::produce(self, writing, part),
             Message::Coordinate(id, call) => match self.partition(id) {
                 Ok(partition) => partition.call(call),
-                Err(_) => call.refuse(ErrorCode::NOT_COORDINATOR),
+                Err(_) => self.forward(id, Message::Coordinate(id, call)),
             },
             Message::DescribeProducers(part) => self.host.spawn(async move {
-                part.answer_each(async |id, ()| shard.partition(id)?.describe_producers()).await;
-            }),
-            Message::Read(reading, part) => self.host.spawn(partition::read(shard, reading, part)),
-            Message::Query(part) => self.host.spawn(async move {
-                let answer = async |id, query| match shard.partition(id) {
-                    Ok(partition) => partition.answer(query, &shard.searches).await,
-                    Err(error) => Err(error),
+                let answer = async |id, ()| match shard.partition(id) {
+                    Ok(partition) => partition.describe_producers(),
+                    Err(_) => shard.pursue(id, (), Message::DescribeProducers).await,
                 };
                 part.answer_each(answer).await;
             }),
+            Message::Read(reading, part) => self.host.spawn(partition::read(shard, reading, part)),
+            Message::Query(part) => self.host.spawn(async move {
+                part.answer_each(async |id, query| shard.answer(id, query).await).await;
+            }),
+            Message::Load(reply) => _ = reply.send(self.own_load()),
+            Message::Adopt(parcel) => self.unpack(*parcel),
+            Message::Move(order) => self.host.spawn(shard.carry_out(order)),
+            Message::EndForwarding(done) => self.forwarding.end(done),
             Message::Reconcile(part) => self.host.spawn(async move {
                 part.answer_each(async |id, change| shard.reconcile(id, change).await).await;
                 shard.interrupt_fetchers();
@@ -294,6 +344,7 @@ impl<H: Host> Shard<H> {
             Message::Publish(view, broker_epoch, done) => {
                 self.view.replace(Rc::new(View::clone(&view)));
                 self.broker_epoch.set(broker_epoch);
+                self.take_settings(view.image.layers(&self.settings).live());
                 self.tell_coordinators(&view);
                 _ = done.send(());
             }
@@ -301,12 +352,31 @@ impl<H: Host> Shard<H> {
                 let (now, patience) = (self.host.now(), self.settings.session_timeout);
                 let partitions = self.partitions.borrow();
                 let stuck = partitions.values().filter(|it| it.is_stuck(now, patience)).count();
-                _ = reply.send(stuck == 0);
+                _ = reply.send(stuck == 0 && !self.forwarding.is_stuck(now, patience));
             }
-            Message::Close(done) => {
-                self.host.spawn(async move { _ = done.send(shard.close().await) })
-            }
+            Message::Close(done) => self.host.spawn(async move {
+                shard.close().await;
+                _ = done.send(());
+            }),
             Message::Exit => {}
+        }
+    }
+
+    async fn answer(self: &Rc<Self>, id: PartitionId, query: Query) -> Answer {
+        if let Ok(partition) = self.partition(id) {
+            let answer = partition.answer(query, &self.searches).await;
+            if !partition.has_left() {
+                return answer;
+            }
+        }
+        self.pursue(id, query, Message::Query).await
+    }
+
+    fn take_settings(&self, live: LiveSettings) {
+        let connections_max = &self.mailboxes.connections_max;
+        connections_max.store(live.connections_max, std::sync::atomic::Ordering::Relaxed);
+        if self.live.replace(live) != live {
+            self.live_changed.notify(usize::MAX);
         }
     }
 
@@ -330,13 +400,15 @@ impl<H: Host> Shard<H> {
 
     /// One timer serves all the partitions, so that an idle one has none.
     fn visit_every(self: &Rc<Self>, interval: Duration, visit: fn(&Rc<Partition<H>>, &Settings)) {
-        self.every(interval, async move |shard| {
-            let partitions: Vec<_> = shard.partitions.borrow().values().cloned().collect();
-            let mut slice = Slice::default();
-            for partition in partitions {
-                visit(&partition, &shard.settings);
-                slice.pace(&shard.host).await;
-            }
-        });
+        self.every(interval, async move |shard| shard.visit(visit).await);
+    }
+
+    pub(super) async fn visit(&self, visit: fn(&Rc<Partition<H>>, &Settings)) {
+        let partitions: Vec<_> = self.partitions.borrow().values().cloned().collect();
+        let mut slice = Slice::default();
+        for partition in partitions {
+            visit(&partition, &self.settings);
+            slice.pace(&self.host).await;
+        }
     }
 }

@@ -1,4 +1,5 @@
-//! Connections between nodes, on the controller listener, in shardlog's own versioned messages.
+//! Connections between nodes, in shardlog's own versioned messages. They are made to the controller
+//! listener, or on ZooKeeper to the inter-broker listener.
 //!
 //! Each side opens with one frame, the caller first:
 //!
@@ -20,7 +21,7 @@ use std::{fmt, io};
 
 use bytes::{BufMut, Bytes};
 pub(crate) use channel::{Receiver, Sender};
-use protocol::{BrokerId, DecodeError, Str};
+use protocol::{BrokerId, DecodeError, Str, Uuid};
 
 use crate::host::{FrameError, Host, timeout};
 
@@ -36,7 +37,7 @@ pub(crate) struct Channel<H: Host> {
 }
 
 protocol::message! {
-    /// Where a node's controller listener is.
+    /// Where other nodes reach a node.
     #[derive(Eq)]
     pub(crate) struct Address {
         pub(crate) host: Str,
@@ -49,6 +50,17 @@ protocol::message! {
         pub(crate) node_id: BrokerId,
         /// None until the node has learned it.
         pub(crate) cluster_id: Option<Str>,
+        /// Of the process that answers.
+        pub(crate) incarnation: Uuid,
+        /// The latest that the node knows of.
+        pub(crate) generation: Generation,
+    }
+
+    /// Tells a cluster's quorum from those that it has replaced by a rescue.
+    #[derive(Copy, Eq, PartialOrd, Ord)]
+    pub(crate) struct Generation {
+        /// When it was rebuilt, or 0 for the first.
+        pub(crate) since_ms: i64,
     }
 }
 
@@ -61,6 +73,8 @@ protocol::variants! {
         /// A broker's calls to the controller.
         #[default]
         Controller = 1,
+        /// Nothing: the caller wants to know who is there.
+        Probe = 2,
     }
 }
 
@@ -80,6 +94,10 @@ pub(crate) enum PeerError {
     NoCommonVersion { remote: RangeInclusive<i16> },
     #[error("node {node_id} belongs to cluster {remote:?}, and this node to cluster {own:?}")]
     OtherCluster { node_id: BrokerId, remote: Str, own: Str },
+    #[error("node {0} knows of a later quorum, rebuilt by a rescue")]
+    Superseded(BrokerId),
+    #[error("another process listens there now")]
+    OtherProcess,
     #[error("a message is larger than {} bytes", channel::MESSAGE_BYTES_MAX)]
     TooLarge,
     #[error("a message is malformed: {0}")]
@@ -94,6 +112,11 @@ impl PeerError {
     /// The host is there and the process is not.
     pub(crate) fn is_refused(&self) -> bool {
         matches!(self, Self::Connect(error) if error.kind() == io::ErrorKind::ConnectionRefused)
+    }
+
+    /// The process that [`connect_to`] was meant for is not at that address.
+    pub(crate) fn is_gone(&self) -> bool {
+        self.is_refused() || matches!(self, Self::OtherProcess | Self::OtherCluster { .. })
     }
 
     /// The two ends do not belong together, so trying again soon will not help.
@@ -116,6 +139,26 @@ pub(crate) async fn connect<H: Host>(
         greeting.conclude(&own, sender, receiver)
     };
     timeout(host, HANDSHAKE_TIMEOUT, handshake).await.unwrap_or(Err(PeerError::Silent))
+}
+
+/// Calls one process of another node.
+pub(crate) async fn connect_to<H: Host>(
+    host: &H,
+    address: &Address,
+    own: Hello,
+    incarnation: Uuid,
+) -> Result<Channel<H>, PeerError> {
+    let channel = connect(host, address, own).await?;
+    (channel.remote.incarnation == incarnation).then_some(channel).ok_or(PeerError::OtherProcess)
+}
+
+/// Whether the first bytes that arrive are a node's. No Kafka request begins so, since its key
+/// would be above 29,000.
+pub(crate) async fn is_calling<H: Host>(host: &H, socket: &H::Socket) -> bool {
+    const SIZE_BYTES: usize = 4;
+    const KEY_BYTES: usize = 2;
+    let head = host.peek(socket, SIZE_BYTES + KEY_BYTES).await.unwrap_or_default();
+    head.get(SIZE_BYTES..) == Some(&MAGIC[..KEY_BYTES])
 }
 
 /// Answers a call, taking on its purpose. Logs why, if the caller does not belong here.

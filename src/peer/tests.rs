@@ -19,7 +19,7 @@ struct Rig {
 
 fn hello(node_id: i32, cluster_id: Option<&str>) -> Hello {
     let cluster_id = cluster_id.map(Str::new);
-    Hello { purpose: Purpose::Quorum, node_id: BrokerId(node_id), cluster_id }
+    Hello { purpose: Purpose::Quorum, node_id: BrokerId(node_id), cluster_id, ..Hello::default() }
 }
 
 fn framed(contents: &[u8]) -> Vec<u8> {

@@ -1,18 +1,25 @@
 //! Where metadata records are agreed and kept.
 //!
-//! The controller sees only [`Quorum`]. [`Raft`] is the store that is embedded in the nodes.
+//! The controller sees only [`Quorum`]. [`Raft`] is the store that is embedded in the nodes, and
+//! [`Ensemble`] the one in ZooKeeper.
 
 mod embedded;
+mod ensemble;
+mod store;
+mod voters;
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
-pub(crate) use embedded::{Raft, RaftConfig};
-use protocol::{BrokerId, DecodeError, Offset, Reader, Uuid, Wire, Writer};
+pub(crate) use embedded::{MetadataCopy, Raft, RaftConfig, Rescue, Seed, found};
+pub(crate) use ensemble::{Ensemble, founding, replay};
+use protocol::{BrokerId, DecodeError, ErrorCode, Offset, Reader, Uuid, Wire, Writer};
+pub(crate) use store::Store;
+pub(crate) use voters::{Identity, Refusal, Roll, VoterChange};
 
 use crate::metadata::{Image, Record};
 use crate::peer::Address;
-use crate::stored::DiskError;
 
 /// One node's handle on the metadata log, for the control thread alone.
 pub(crate) trait Quorum: Clone + 'static {
@@ -38,13 +45,23 @@ pub(crate) trait Quorum: Clone + 'static {
     /// Only the leader knows how far the others are.
     fn describe(&self) -> QuorumDescription;
 
-    /// Hands the leadership to the best other voter, if this node has it and there is one.
-    /// Returns when that is done or a short time has passed.
+    /// Hands the leadership to another node, if this one has it and there is one. Returns when
+    /// that is done or a short time has passed.
     async fn resign(&self);
 
-    /// Ends, for one caller, if the metadata log cannot be written. The node then takes no
-    /// further part.
-    async fn failed(&self) -> DiskError;
+    fn roll(&self) -> Roll {
+        Roll::default()
+    }
+
+    /// Returns once the change is committed, or has not become possible within `patience`.
+    async fn change_voters(
+        &self,
+        _change: VoterChange,
+        _patience: Duration,
+    ) -> Result<Result<(), Refusal>, NotLeader> {
+        let message = "This cluster keeps its metadata in ZooKeeper, and has no voters of its own.";
+        Ok(Err(Refusal::new(ErrorCode::UNSUPPORTED_VERSION, message)))
+    }
 }
 
 #[derive(Clone)]

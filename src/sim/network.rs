@@ -129,6 +129,12 @@ impl Network for SimHost {
         sent
     }
 
+    async fn peek(&self, SimSocket(end): &SimSocket, len: usize) -> io::Result<Vec<u8>> {
+        self.stop_if_dead().await;
+        let attempt = || end.incoming.peek(len).or_else(|| end.ending().map(|_| Vec::new()));
+        Ok(end.incoming.changed.until(attempt).await)
+    }
+
     async fn hung_up(&self, SimSocket(end): &SimSocket) {
         self.stop_if_dead().await;
         end.incoming.changed.until(|| end.ending()).await;

@@ -113,6 +113,12 @@ impl Pipe {
         len > 0
     }
 
+    /// Up to `len` of the bytes that have arrived, if any have.
+    pub(super) fn peek(&self, len: usize) -> Option<Vec<u8>> {
+        let arrived = self.arrived.borrow();
+        (!arrived.is_empty()).then(|| arrived[..len.min(arrived.len())].to_vec())
+    }
+
     pub(super) fn deliver_after(self: &Rc<Self>, delay: Duration) {
         // Keeps the way back too, which may have to carry a reset.
         let (pipe, back) = (Rc::clone(self), self.back.borrow().upgrade());

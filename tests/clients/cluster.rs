@@ -131,6 +131,25 @@ fn metadata_quorum_describes_the_voters_and_an_observer() {
 }
 
 #[test]
+fn files_of_kafka_on_zookeeper_start_a_cluster_whose_leaders_are_spread() {
+    let mut cluster = Cluster::new(BINARY, 3, Metadata::InZooKeeper, &[]);
+    for id in 1..=3 {
+        let node = cluster.node_mut(id).unset("node.id").unset("zookeeper.session.timeout.ms");
+        node.unset("shard.cores").set("broker.id", &id.to_string());
+    }
+    cluster.start_all();
+    tool(&cluster, "topics --create --topic events --partitions 4").run();
+
+    let described = tool(&cluster, "topics --describe --topic events").run();
+    let partitions = described.lines().filter(|line| line.contains("Leader:"));
+    let mut leaders = Vec::from_iter(partitions.map(|line| field(line, "Leader")));
+    assert_eq!(leaders.len(), 4, "{described}");
+    leaders.sort();
+    leaders.dedup();
+    assert_eq!(leaders, ["1", "2", "3"], "{described}");
+}
+
+#[test]
 fn a_consumer_reads_from_the_follower_in_its_rack() {
     let selector = "org.apache.kafka.common.replica.RackAwareReplicaSelector";
     let cluster =

@@ -21,7 +21,7 @@ pub enum Key<'a> {
 
 /// Three brokers that each hold everything. One of them coordinates all groups, and one all
 /// transactions.
-pub fn start_cluster(settings: Settings<'_>) -> Cluster {
+pub fn start_cluster(store: Metadata, settings: Settings<'_>) -> Cluster {
     let own = [
         ("default.replication.factor", "3"),
         ("min.insync.replicas", "2"),
@@ -30,8 +30,7 @@ pub fn start_cluster(settings: Settings<'_>) -> Cluster {
         // A killed broker is noticed at once, and a slow one must not be taken for dead.
         ("broker.session.timeout.ms", "3600000"),
     ];
-    let mut cluster =
-        Cluster::new(BINARY, 3, Metadata::OnBrokers, &[QUICK, &own, settings].concat());
+    let mut cluster = Cluster::new(BINARY, 3, store, &[QUICK, &own, settings].concat());
     cluster.start_all();
     cluster
 }

@@ -19,9 +19,10 @@ fn of_confluent_kafka() {
     check_every_protocol(&mut Rig::start(Driver::ConfluentKafka));
 }
 
-#[test]
-fn of_franz_go() {
-    check_every_protocol(&mut Rig::start(Driver::FranzGo));
+harness::on_each_store!(of_franz_go);
+
+fn of_franz_go(store: harness::Metadata) {
+    check_every_protocol(&mut Rig::start_on(store, Driver::FranzGo));
 }
 
 #[test]

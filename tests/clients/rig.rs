@@ -5,7 +5,7 @@ use std::fs;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use harness::{Cluster, Process, Signal, eventually};
+use harness::{Cluster, Metadata, Process, Signal, eventually};
 use protocol::ErrorCode;
 use protocol::messages::incremental_alter_configs::{
     AlterConfigsResource, AlterableConfig, IncrementalAlterConfigsRequest,
@@ -47,10 +47,17 @@ pub enum Kind {
 
 impl Rig {
     pub fn start(driver: Driver) -> Self {
-        let cluster = coordinators::start_cluster(&[
-            ("group.min.session.timeout.ms", "1000"),
-            ("group.consumer.min.session.timeout.ms", "1000"),
-        ]);
+        Self::start_on(Metadata::OnBrokers, driver)
+    }
+
+    pub fn start_on(store: Metadata, driver: Driver) -> Self {
+        let cluster = coordinators::start_cluster(
+            store,
+            &[
+                ("group.min.session.timeout.ms", "1000"),
+                ("group.consumer.min.session.timeout.ms", "1000"),
+            ],
+        );
         let journal = NamedTempFile::new().unwrap();
         Self {
             driver,

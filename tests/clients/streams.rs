@@ -19,7 +19,7 @@ const ROUND_INTERVAL: Duration = Duration::from_millis(300);
 #[test]
 fn counts_every_paid_order_once_while_brokers_and_instances_are_killed() {
     let cleanup = ("transaction.abort.timed.out.transaction.cleanup.interval.ms", "500");
-    let mut cluster = coordinators::start_cluster(&[cleanup]);
+    let mut cluster = coordinators::start_cluster(harness::Metadata::OnBrokers, &[cleanup]);
     for topic in ["orders", "payments", "counts"] {
         create_topic(cluster.any_broker(), topic, &[]);
         cluster.wait_until_in_sync(topic);

@@ -1,6 +1,6 @@
 //! Kafka's tools for transactions.
 
-use harness::{Broker, Kafka, Process, Run, eventually};
+use harness::{Broker, Kafka, Metadata, Process, Run, eventually};
 use protocol::messages::init_producer_id::InitProducerIdRequest;
 use protocol::messages::produce::{PartitionProduceData, ProduceRequest, TopicProduceData};
 use protocol::records::{BatchBuilder, Compression};
@@ -71,10 +71,11 @@ fn features_shows_the_new_protocols_of_groups_and_transactions() {
     }
 }
 
-#[test]
-fn the_message_copier_copies_each_record_once_through_its_coordinators_death() {
+harness::on_each_store!(the_message_copier_copies_each_record_once_through_its_coordinators_death);
+
+fn the_message_copier_copies_each_record_once_through_its_coordinators_death(store: Metadata) {
     const RECORDS: i64 = 600;
-    let mut cluster = coordinators::start_cluster(&[]);
+    let mut cluster = coordinators::start_cluster(store, &[]);
     for topic in ["input", "output"] {
         create_topic(cluster.any_broker(), topic, &[]);
         cluster.wait_until_in_sync(topic);

@@ -3,15 +3,22 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use harness::{Broker, eventually};
+use harness::{Broker, Metadata, eventually};
 use protocol::ErrorCode;
 use protocol::messages::create_partitions::{CreatePartitionsRequest, CreatePartitionsTopic};
 use protocol::messages::describe_configs::{DescribeConfigsRequest, DescribeConfigsResource};
 use protocol::messages::init_producer_id::InitProducerIdRequest;
 
 use crate::records::{identical_replicas, numbers, write};
-use crate::start_cluster;
+use crate::start_on;
 use crate::topics::{self, TOPIC, TOPIC_RESOURCE, counted, try_create};
+
+harness::on_each_store! {
+    any_broker_takes_admin_requests_and_shows_their_outcome_at_once,
+    producer_ids_differ_between_brokers_and_their_runs,
+    a_broker_that_was_down_sets_a_deleted_topic_aside,
+    a_broker_that_was_down_keeps_old_records_out_of_a_namesake,
+}
 
 fn retention(broker: &Broker, topic: &str) -> Option<String> {
     let resource = DescribeConfigsResource {
@@ -32,9 +39,8 @@ fn directories(broker: &Broker) -> Vec<String> {
     BTreeSet::from_iter(ends).into_iter().collect()
 }
 
-#[test]
-fn any_broker_takes_admin_requests_and_shows_their_outcome_at_once() {
-    let cluster = start_cluster(&[]);
+fn any_broker_takes_admin_requests_and_shows_their_outcome_at_once(store: Metadata) {
+    let cluster = start_on(store, &[]);
     for id in 1..=3 {
         let (broker, name) = (cluster.node(id), format!("through-{id}"));
         let mut client = broker.connect();
@@ -54,9 +60,8 @@ fn any_broker_takes_admin_requests_and_shows_their_outcome_at_once() {
     }
 }
 
-#[test]
-fn producer_ids_differ_between_brokers_and_their_runs() {
-    let mut cluster = start_cluster(&[]);
+fn producer_ids_differ_between_brokers_and_their_runs(store: Metadata) {
+    let mut cluster = start_on(store, &[]);
     let request = InitProducerIdRequest { transactional_id: None, ..Default::default() };
     let mut ids = BTreeSet::new();
     for _ in 0..2 {
@@ -70,9 +75,8 @@ fn producer_ids_differ_between_brokers_and_their_runs() {
     }
 }
 
-#[test]
-fn a_broker_that_was_down_sets_a_deleted_topic_aside() {
-    let mut cluster = start_cluster(&[]);
+fn a_broker_that_was_down_sets_a_deleted_topic_aside(store: Metadata) {
+    let mut cluster = start_on(store, &[]);
     topics::create(&cluster, &[&[1, 2, 3]], &[]);
     write(&cluster, 0..10);
     cluster.kill(&[3]);
@@ -85,9 +89,8 @@ fn a_broker_that_was_down_sets_a_deleted_topic_aside() {
     }
 }
 
-#[test]
-fn a_broker_that_was_down_keeps_old_records_out_of_a_namesake() {
-    let mut cluster = start_cluster(&[]);
+fn a_broker_that_was_down_keeps_old_records_out_of_a_namesake(store: Metadata) {
+    let mut cluster = start_on(store, &[]);
     topics::create(&cluster, &[&[1, 2, 3]], &[]);
     write(&cluster, 0..10);
     cluster.kill(&[3]);

@@ -1,6 +1,6 @@
 //! Committed offsets while their partition has too few replicas.
 
-use harness::{Client, eventually};
+use harness::{Client, Metadata, eventually};
 use protocol::messages::find_coordinator::FindCoordinatorRequest;
 use protocol::messages::offset_commit::{
     OffsetCommitRequest, OffsetCommitRequestPartition, OffsetCommitRequestTopic,
@@ -8,8 +8,12 @@ use protocol::messages::offset_commit::{
 use protocol::messages::offset_fetch::{OffsetFetchRequest, OffsetFetchRequestTopic};
 use protocol::{ErrorCode, Offset, PartitionIndex};
 
-use crate::start_cluster_with_controller;
+use crate::start_on;
 use crate::topics::{self, TOPIC};
+
+harness::on_each_store! {
+    a_commit_that_is_not_replicated_is_neither_acknowledged_nor_shown,
+}
 
 const OFFSETS: &str = "__consumer_offsets";
 
@@ -35,13 +39,15 @@ fn committed(client: &mut Client) -> i64 {
     response.topics[0].partitions[0].committed_offset.0
 }
 
-#[test]
-fn a_commit_that_is_not_replicated_is_neither_acknowledged_nor_shown() {
-    let mut cluster = start_cluster_with_controller(&[
-        ("min.insync.replicas", "2"),
-        ("offsets.topic.num.partitions", "1"),
-        ("offsets.commit.timeout.ms", "500"),
-    ]);
+fn a_commit_that_is_not_replicated_is_neither_acknowledged_nor_shown(store: Metadata) {
+    let mut cluster = start_on(
+        store.apart_from_brokers(),
+        &[
+            ("min.insync.replicas", "2"),
+            ("offsets.topic.num.partitions", "1"),
+            ("offsets.commit.timeout.ms", "500"),
+        ],
+    );
     topics::create(&cluster, &[&[1, 2, 3]], &[]);
     let find = FindCoordinatorRequest { key: "g".into(), ..Default::default() };
     eventually("a coordinator", || cluster.connect().call(3, &find).error_code == ErrorCode::NONE);

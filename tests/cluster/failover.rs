@@ -1,22 +1,37 @@
 //! Brokers that are killed, frozen or stopped under load.
 
-use harness::Cluster;
+use harness::{Cluster, Metadata};
 
 use crate::load::Load;
+use crate::start_on;
 use crate::topics::TOPIC;
-use crate::{start_cluster, start_cluster_with_controller};
 
-const SHORT_SESSION: &[(&str, &str)] =
-    &[("broker.session.timeout.ms", "2000"), ("broker.heartbeat.interval.ms", "200")];
+harness::on_each_store! {
+    each_killed_broker_is_replaced_without_a_timeout,
+    a_killed_controller_is_replaced_again_and_again,
+    a_broker_may_return_before_it_is_missed,
+    a_frozen_leader_comes_back_as_a_follower,
+    a_frozen_controller_comes_back_as_a_follower,
+    all_brokers_killed_at_once_lose_nothing,
+    brokers_killed_one_after_another_wait_for_one_that_has_everything,
+    a_rolling_restart_keeps_even_what_only_the_leader_acknowledged,
+    all_brokers_stopped_at_once_exit_cleanly_and_lose_nothing,
+}
+
+const SHORT_SESSION: &[(&str, &str)] = &[
+    ("broker.session.timeout.ms", "2000"),
+    ("broker.heartbeat.interval.ms", "200"),
+    ("zookeeper.session.timeout.ms", "2000"),
+    ("zookeeper.connection.timeout.ms", "60000"),
+];
 
 #[track_caller]
 fn wait_until_out(cluster: &Cluster, id: i32) {
     cluster.wait_for(TOPIC, "a broker's removal", |state| !state.isr.contains(&id));
 }
 
-#[test]
-fn each_killed_broker_is_replaced_without_a_timeout() {
-    let mut cluster = start_cluster(&[]);
+fn each_killed_broker_is_replaced_without_a_timeout(store: Metadata) {
+    let mut cluster = start_on(store, &[]);
     let load = Load::start(&cluster);
     for id in 1..=3 {
         cluster.kill(&[id]);
@@ -28,9 +43,8 @@ fn each_killed_broker_is_replaced_without_a_timeout() {
     load.verify(&cluster);
 }
 
-#[test]
-fn a_killed_controller_is_replaced_again_and_again() {
-    let mut cluster = start_cluster(&[]);
+fn a_killed_controller_is_replaced_again_and_again(store: Metadata) {
+    let mut cluster = start_on(store, &[]);
     let load = Load::start(&cluster);
     for _ in 0..3 {
         let controller = cluster.controller();
@@ -43,9 +57,8 @@ fn a_killed_controller_is_replaced_again_and_again() {
     load.verify(&cluster);
 }
 
-#[test]
-fn a_broker_may_return_before_it_is_missed() {
-    let mut cluster = start_cluster(&[]);
+fn a_broker_may_return_before_it_is_missed(store: Metadata) {
+    let mut cluster = start_on(store, &[]);
     let load = Load::start(&cluster);
     for id in [1, 2, 3, 3, 2, 1] {
         cluster.kill(&[id]);
@@ -54,9 +67,8 @@ fn a_broker_may_return_before_it_is_missed() {
     load.verify(&cluster);
 }
 
-#[test]
-fn a_frozen_leader_comes_back_as_a_follower() {
-    let mut cluster = start_cluster(SHORT_SESSION);
+fn a_frozen_leader_comes_back_as_a_follower(store: Metadata) {
+    let mut cluster = start_on(store, SHORT_SESSION);
     let load = Load::start(&cluster);
     let frozen = cluster.controller() % 3 + 1;
     cluster.freeze(frozen);
@@ -66,9 +78,8 @@ fn a_frozen_leader_comes_back_as_a_follower() {
     load.verify(&cluster);
 }
 
-#[test]
-fn a_frozen_controller_comes_back_as_a_follower() {
-    let mut cluster = start_cluster(SHORT_SESSION);
+fn a_frozen_controller_comes_back_as_a_follower(store: Metadata) {
+    let mut cluster = start_on(store, SHORT_SESSION);
     let load = Load::start(&cluster);
     let frozen = cluster.controller();
     cluster.freeze(frozen);
@@ -78,9 +89,8 @@ fn a_frozen_controller_comes_back_as_a_follower() {
     load.verify(&cluster);
 }
 
-#[test]
-fn all_brokers_killed_at_once_lose_nothing() {
-    let mut cluster = start_cluster(&[]);
+fn all_brokers_killed_at_once_lose_nothing(store: Metadata) {
+    let mut cluster = start_on(store, &[]);
     let load = Load::start(&cluster);
     cluster.kill(&[1, 2, 3]);
     cluster.start_all();
@@ -94,9 +104,8 @@ fn all_brokers_killed_at_once_lose_nothing() {
     load.verify(&cluster);
 }
 
-#[test]
-fn brokers_killed_one_after_another_wait_for_one_that_has_everything() {
-    let mut cluster = start_cluster_with_controller(&[]);
+fn brokers_killed_one_after_another_wait_for_one_that_has_everything(store: Metadata) {
+    let mut cluster = start_on(store.apart_from_brokers(), &[]);
     let load = Load::start(&cluster);
     cluster.kill(&[1]);
     load.advance();
@@ -113,9 +122,8 @@ fn brokers_killed_one_after_another_wait_for_one_that_has_everything() {
     load.verify(&cluster);
 }
 
-#[test]
-fn a_rolling_restart_keeps_even_what_only_the_leader_acknowledged() {
-    let mut cluster = start_cluster(&[]);
+fn a_rolling_restart_keeps_even_what_only_the_leader_acknowledged(store: Metadata) {
+    let mut cluster = start_on(store, &[]);
     let load = Load::start_with_acks(&cluster, 1);
     for id in [1, 2, 3, 1, 2, 3] {
         cluster.stop(&[id]);
@@ -126,9 +134,8 @@ fn a_rolling_restart_keeps_even_what_only_the_leader_acknowledged() {
     load.verify(&cluster);
 }
 
-#[test]
-fn all_brokers_stopped_at_once_exit_cleanly_and_lose_nothing() {
-    let mut cluster = start_cluster(&[]);
+fn all_brokers_stopped_at_once_exit_cleanly_and_lose_nothing(store: Metadata) {
+    let mut cluster = start_on(store, &[]);
     let load = Load::start(&cluster);
     for _ in 0..3 {
         cluster.stop(&[1, 2, 3]);

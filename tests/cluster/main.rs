@@ -1,6 +1,8 @@
-//! Clusters of real processes under faults. Only `quorum` depends on where the metadata is kept.
+//! Clusters of real processes under faults. A test that takes a `store` runs on both stores of
+//! metadata; `quorum` and `zookeeper` have what is particular to each.
 
 mod admin;
+mod commands;
 mod compaction;
 mod coordinators;
 mod dev;
@@ -14,7 +16,10 @@ mod membership;
 mod placement;
 mod quorum;
 mod records;
+mod throttles;
 mod topics;
+#[cfg(feature = "stock-clients")]
+mod zookeeper;
 
 use harness::{Cluster, Metadata, Settings};
 
@@ -31,12 +36,16 @@ const NO_TIMEOUTS: Settings<'_> = &[
 
 /// Three running brokers, one of which is the controller.
 fn start_cluster(settings: Settings<'_>) -> Cluster {
-    started(prepare(3, Metadata::OnBrokers, settings))
+    start_on(Metadata::OnBrokers, settings)
 }
 
 /// Three running brokers, whose metadata can change however many of them are down.
 fn start_cluster_with_controller(settings: Settings<'_>) -> Cluster {
-    started(prepare(3, Metadata::OnControllers(1), settings))
+    start_on(Metadata::OnControllers(1), settings)
+}
+
+fn start_on(store: Metadata, settings: Settings<'_>) -> Cluster {
+    started(prepare(3, store, settings))
 }
 
 fn prepare(brokers: i32, metadata: Metadata, settings: Settings<'_>) -> Cluster {

@@ -6,7 +6,15 @@ use protocol::messages::metadata::MetadataRequest;
 use crate::load::Load;
 use crate::records::write;
 use crate::topics::{self, TOPIC};
-use crate::{BINARY, prepare, start_cluster};
+use crate::{BINARY, prepare, start_on};
+
+harness::on_each_store! {
+    a_duplicate_id_is_refused,
+    a_broker_of_another_cluster_is_refused,
+    a_generated_id_is_kept,
+    each_listener_gives_its_own_addresses_and_replication_uses_the_named_one,
+    a_broker_may_return_at_another_address,
+}
 
 /// Each broker's id and address, as this client is told them.
 fn brokers(mut client: Client) -> Vec<(i32, String)> {
@@ -24,9 +32,8 @@ fn assert_refused(broker: &Broker, reason: &str) {
     assert!(!finished.status.success() && finished.stderr.contains(reason), "{finished:?}");
 }
 
-#[test]
-fn a_duplicate_id_is_refused() {
-    let cluster = start_cluster(&[]);
+fn a_duplicate_id_is_refused(store: Metadata) {
+    let cluster = start_on(store, &[]);
     let mut first = cluster.outsider(4);
     first.restart();
 
@@ -38,9 +45,8 @@ fn a_duplicate_id_is_refused() {
     assert_eq!(brokers(first.connect())[3], (4, first.address().to_string()));
 }
 
-#[test]
-fn a_broker_of_another_cluster_is_refused() {
-    let cluster = start_cluster(&[]);
+fn a_broker_of_another_cluster_is_refused(store: Metadata) {
+    let cluster = start_on(store, &[]);
     let mut lone = Broker::start(BINARY, &[("node.id", "4")]);
     lone.stop();
 
@@ -50,9 +56,8 @@ fn a_broker_of_another_cluster_is_refused() {
     assert_eq!(ids(&cluster), [1, 2, 3]);
 }
 
-#[test]
-fn a_generated_id_is_kept() {
-    let cluster = start_cluster(&[]);
+fn a_generated_id_is_kept(store: Metadata) {
+    let cluster = start_on(store, &[]);
     let [mut first, mut second] = [4, 5].map(|id| {
         let mut broker = cluster.outsider(id);
         broker.unset("node.id").restart();
@@ -72,12 +77,11 @@ fn a_generated_id_is_kept() {
     assert_eq!([id_of(&first), id_of(&second)], [1001, 1002]);
 }
 
-#[test]
-fn each_listener_gives_its_own_addresses_and_replication_uses_the_named_one() {
+fn each_listener_gives_its_own_addresses_and_replication_uses_the_named_one(store: Metadata) {
     let protocols = "PLAINTEXT:PLAINTEXT,INSIDE:PLAINTEXT,CONTROLLER:PLAINTEXT";
     let settings =
         [("listener.security.protocol.map", protocols), ("inter.broker.listener.name", "INSIDE")];
-    let mut cluster = prepare(3, Metadata::OnBrokers, &settings);
+    let mut cluster = prepare(3, store, &settings);
     let inside = [1, 2, 3].map(|id| (id, cluster.add_listener(id, "INSIDE")));
     // Nothing listens at these, so a follower that used one would never catch up.
     let outside = [1, 2, 3].map(|id| (id, harness::free_address()));
@@ -96,9 +100,8 @@ fn each_listener_gives_its_own_addresses_and_replication_uses_the_named_one() {
     load.verify(&cluster);
 }
 
-#[test]
-fn a_broker_may_return_at_another_address() {
-    let cluster = start_cluster(&[]);
+fn a_broker_may_return_at_another_address(store: Metadata) {
+    let cluster = start_on(store, &[]);
     let mut moving = cluster.outsider(4);
     moving.restart();
     topics::create(&cluster, &[&[1, 4]], &[]);

@@ -122,6 +122,19 @@ impl Socket {
         _ = self.stream.shutdown(Shutdown::Both);
     }
 
+    /// Waits for bytes, and returns up to `len` of them, leaving them to be received. Empty means
+    /// the end.
+    pub async fn peek(&self, len: usize) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; len];
+        loop {
+            self.ready(libc::POLLIN).await?;
+            match self.stream.peek(&mut bytes) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                count => return Ok(bytes[..count?].to_vec()),
+            }
+        }
+    }
+
     /// Waits until the other end has closed.
     pub async fn hung_up(&self) {
         _ = self.ready(libc::POLLRDHUP).await;

@@ -22,9 +22,11 @@ pub(super) const SECTIONS: &[Section] = &[
         list("process.roles").one_of(&["broker", "controller"])
             .help("Whether this node holds partitions, votes in the metadata quorum, or both. Without it, both."),
         list("controller.quorum.voters").or("")
-            .help("The controllers, as `id@host:port`, the same on every node. Without it, this is a lone broker."),
+            .help("The controllers that found the cluster, as `id@host:port`, the same on every node. Without it or `controller.quorum.bootstrap.servers`, this is a lone broker."),
         list("controller.quorum.bootstrap.servers").or("")
-            .help("Where the metadata quorum is found, as `host:port`. It may name only this node's controller listener; a cluster needs `controller.quorum.voters`."),
+            .help("Some of the controllers, as `host:port`, from which this node learns of the rest. A controller that names only itself is a quorum of one."),
+        boolean("controller.quorum.auto.join.enable").or("false")
+            .help("Whether a new controller becomes a voter by itself once it has caught up."),
         list("controller.listener.names")
             .help("The listeners that are the controller's and not for clients. Other nodes reach a voter on the first."),
     ]},
@@ -37,6 +39,8 @@ pub(super) const SECTIONS: &[Section] = &[
             .help("How long a starting broker tries to register before it gives up."),
         int("controller.quorum.election.timeout.ms").or("1000").at_least(0)
             .help("How long a voter waits for a silent controller before it stands for election."),
+        boolean("shard.rescue.hold").or("false").dynamic().unlisted()
+            .help("While it is true, retention and compaction delete nothing, and no unclean election is automatic. A rescue of the quorum sets it for all brokers."),
         boolean("controlled.shutdown.enable").or("true")
             .help("Whether a broker that is told to stop first hands over the partitions that it leads."),
         boolean("auto.leader.rebalance.enable").or("true")
@@ -76,7 +80,7 @@ pub(super) const SECTIONS: &[Section] = &[
         long("shard.journal.bytes").or("67108864").between(0, 1 << 30).unlisted()
             .help("The most that each shard's journal holds, on disk and in memory. With 0, every append goes straight to its segment."),
         string("shard.log.level").or("info").check(OneOfAnyCase(&["error", "warn", "info", "debug", "trace"])).unlisted()
-            .help("The least severe messages that the broker logs."),
+            .help("The least severe messages that the broker logs, until `kafka-configs --entity-type broker-loggers` says otherwise."),
     ]},
     Section { title: "Listeners and connections", effect: Honoured, help: "", rows: &[
         list("listeners").or("PLAINTEXT://:9092").check(NotEmpty).dynamic()

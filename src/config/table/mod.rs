@@ -1,13 +1,18 @@
 //! Every setting that the broker knows: Kafka 4.4's, the common ones of older releases, and its own.
 
 // These are laid out as tables, a row to a line.
+#[rustfmt::skip] mod balancer;
 #[rustfmt::skip] mod compaction;
+#[rustfmt::skip] mod disks;
 #[rustfmt::skip] mod groups;
 #[rustfmt::skip] mod honoured;
 #[rustfmt::skip] mod ignored;
+#[rustfmt::skip] mod moves;
 #[rustfmt::skip] mod refused;
 #[rustfmt::skip] mod resources;
+#[rustfmt::skip] mod throttles;
 #[rustfmt::skip] mod transactions;
+#[rustfmt::skip] mod zookeeper;
 
 use std::collections::BTreeMap;
 use std::ops::Index;
@@ -17,9 +22,14 @@ use super::setting::{Effect, Section, Setting};
 
 pub(super) const BROKER_SECTIONS: &[&[Section]] = &[
     honoured::SECTIONS,
+    disks::SECTIONS,
     compaction::SECTIONS,
+    moves::SECTIONS,
+    balancer::SECTIONS,
+    throttles::SECTIONS,
     groups::SECTIONS,
     transactions::SECTIONS,
+    zookeeper::SECTIONS,
     refused::SECTIONS,
     ignored::SECTIONS,
 ];
@@ -81,11 +91,10 @@ pub(super) fn topic_heir(name: &str) -> Option<&'static Setting> {
     TOPIC.iter().find(|setting| setting.inherits.contains(&name))
 }
 
-/// Whether a change to this broker setting takes effect without a restart: it is the default of
-/// a topic's or a group's setting, and those are resolved on use.
+/// Whether a change to this honoured broker setting takes effect without a restart. Whatever uses
+/// one that is `dynamic` must read it from the [`Layers`](super::Layers).
 pub(super) fn is_live(setting: &Setting) -> bool {
-    let mut heirs = TOPIC.iter().chain(GROUP.iter());
-    setting.dynamic && heirs.any(|heir| heir.inherits.contains(&setting.name))
+    setting.dynamic && !["listeners", "listener.security.protocol.map"].contains(&setting.name)
 }
 
 /// The setting meant by a key like `listener.name.<listener>.[<mechanism>.]<setting>`.

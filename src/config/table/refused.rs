@@ -30,13 +30,7 @@ pub(super) const SECTIONS: &[Section] = &[
             .help("TLS and SASL are not built yet"),
         list("config.providers").or("").dynamic()
             .help("the broker cannot load Java classes, so placeholders in values would not be filled in"),
-        list("cordoned.log.dirs").or("").dynamic()
-            .help("new partitions cannot be kept out of a directory yet"),
         boolean("remote.log.storage.system.enable").or("false")
             .help("remote storage is not built yet"),
-        string("zookeeper.connect").unlisted()
-            .help("keeping metadata in ZooKeeper is not built yet; without this setting the broker keeps its own"),
-        boolean("zookeeper.metadata.migration.enable").or("false").unlisted()
-            .help("the broker cannot take over a ZooKeeper cluster"),
     ]},
 ];

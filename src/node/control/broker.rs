@@ -8,19 +8,23 @@ use std::time::Duration;
 use event_listener::Event;
 use futures_channel::oneshot;
 use futures_lite::future::or;
-use protocol::{BrokerEpoch, LeaderEpoch, Uuid};
+use protocol::{BrokerEpoch, LeaderEpoch};
 use shards::mailbox::Receiver;
 
 use super::calls::{Answer, Call};
 use super::directories::Directories;
-use super::layout::{Inventory, Layout};
+use super::exclusive::Exclusive;
+use super::layout::{Faults, Inventory, Layout};
 use super::link::Link;
+use super::mover::{Mover, WishReply};
 use super::{Fatal, Ports};
 use crate::config::Settings;
 use crate::controller::{AdminRequest, AdminResponse, Intent, Proposal, Registration};
 use crate::host::{Host, timeout};
 use crate::metadata::{self, BrokerStatus, Image, PartitionId};
 use crate::node::message::{ControlMessage, Mailboxes, Message};
+use crate::node::partition::Damage;
+use crate::node::moves::Wish;
 use crate::node::view::Target;
 use crate::quorum::{MetadataOffset, Quorum};
 
@@ -37,8 +41,11 @@ pub(super) struct Broker<H: Host, Q> {
     pub(super) intent: Cell<Intent>,
     /// At most one for each partition and partition epoch.
     pub(super) proposals: RefCell<Vec<Proposal>>,
-    is_applying: Cell<bool>,
-    is_stopping: Cell<bool>,
+    /// What the shards have found since the layout was last tended. None unless that is due.
+    pub(super) findings: RefCell<Option<Vec<(PartitionId, Damage)>>>,
+    /// At most one for each connection.
+    pub(super) wishes: RefCell<Vec<(Wish, WishReply)>>,
+    pub(super) is_stopping: Cell<bool>,
     /// Told of a change to any of the above.
     changed: Event,
     forwarded: async_lock::Semaphore,
@@ -51,7 +58,7 @@ pub(super) struct Applied {
     /// Behind the image while logs are being created.
     pub(super) offset: MetadataOffset,
     /// What the controller has yet to hear of, or may need for an election.
-    pub(super) newly_offline: Vec<PartitionId>,
+    pub(super) faults: Faults,
     pub(super) leaderless: Vec<(Target, LeaderEpoch)>,
 }
 
@@ -78,7 +85,8 @@ impl<H: Host, Q: Quorum> Broker<H, Q> {
             applied: RefCell::default(),
             intent: Cell::new(Intent::Serve),
             proposals: RefCell::default(),
-            is_applying: Cell::new(false),
+            findings: RefCell::default(),
+            wishes: RefCell::default(),
             is_stopping: Cell::new(false),
             changed: Event::new(),
             forwarded: async_lock::Semaphore::new(FORWARDED_MAX),
@@ -91,7 +99,9 @@ impl<H: Host, Q: Quorum> Broker<H, Q> {
         inbox: Receiver<ControlMessage>,
         ports: impl Ports,
     ) -> Result<(), Fatal> {
-        or(self.read_inbox(inbox), self.live(directories, ports)).await
+        let disks = or(self.contain_failures(&directories), self.give_up_stop(&directories));
+        let life = Box::pin(self.live(directories.clone(), ports));
+        or(self.read_inbox(inbox), or(life, disks)).await
     }
 
     pub(super) async fn until(&self, condition: impl Fn() -> bool) {
@@ -116,6 +126,7 @@ impl<H: Host, Q: Quorum> Broker<H, Q> {
                 Ok(None)
             });
         let Some((feed, layout)) = started.await? else { return Ok(()) };
+        let layout = Exclusive::new(layout);
 
         let serve = async {
             let unfenced = async {
@@ -126,19 +137,19 @@ impl<H: Host, Q: Quorum> Broker<H, Q> {
             or(asked_to_stop(), unfenced).await;
             tracing::info!("stopping");
             or(self.leave(), self.link.until_quorum_is_gone()).await;
+            self.keep_last_metadata(&directories).await;
             // No change to the partitions may be under way when they close.
-            self.until(|| !self.is_applying.get()).await;
+            drop(layout.lock().await);
             Ok(())
         };
         let duties = or(
-            self.follow_metadata(feed, layout),
-            or(self.send_heartbeats(), self.send_proposals()),
+            self.follow_metadata(feed, &layout),
+            or(self.send_heartbeats(), or(self.send_proposals(), Box::pin(self.report_load(&layout)))),
         );
-        or(serve, duties).await?;
+        let disks = or(or(self.watch_space(&directories), self.keep_keepsakes(&directories)), Mover::run(self, &layout));
+        or(serve, or(duties, disks)).await?;
 
-        if self.mailboxes.ask_all(Message::Close).await.iter().any(|closed| *closed != Some(true)) {
-            return Err(Fatal::UncleanStop);
-        }
+        self.mailboxes.ask_all(Message::Close).await;
         directories.vouch(&self.host, self.epoch.get(), true).await
     }
 
@@ -147,8 +158,7 @@ impl<H: Host, Q: Quorum> Broker<H, Q> {
         directories: &mut Directories,
         ports: &mut impl Ports,
     ) -> Result<(Feed, Layout<H>), Fatal> {
-        let incarnation = Uuid::from_random(self.host.random());
-        self.link.introduce(incarnation);
+        self.recall_voters(directories).await;
         // With older metadata, a log that is here could be taken for a stray.
         let (cluster_id, offset) = self.link.barrier().await?;
         let mut feed = Feed::default();
@@ -157,9 +167,10 @@ impl<H: Host, Q: Quorum> Broker<H, Q> {
         let (host, settings) = (self.host.clone(), Arc::clone(&self.settings));
         let mut layout = Layout::new(host, settings, Arc::clone(&self.mailboxes), directories);
         let Inventory { whole, directory_ids } = layout.load(&feed.image, directories).await?;
+        layout.resume_moves().await;
         let broker = metadata::Broker {
             id: self.settings.node_id,
-            incarnation,
+            incarnation: self.link.incarnation,
             rack: self.settings.rack.clone(),
             endpoints: ports.endpoints(),
             inter_broker_listener: self.settings.inter_broker_listener.clone(),
@@ -169,12 +180,14 @@ impl<H: Host, Q: Quorum> Broker<H, Q> {
         };
         let previous_epoch =
             feed.image.broker(broker.id).map_or(BrokerEpoch::NONE, |old| old.epoch);
-        let offline = layout.offline().collect();
+        let offline = layout.offline();
         let offset = self.register(Registration { broker, previous_epoch, whole, offline }).await?;
 
         directories.claim(&self.host, &self.settings, &cluster_id).await?;
         directories.vouch(&self.host, self.epoch.get(), false).await?;
+        directories.measure(&self.host, &self.settings).await;
         ports.listen().map_err(Fatal::Listen)?;
+        self.link.list(&ports.endpoints()).await;
         self.catch_up(&mut feed, offset).await?;
         while !self.apply(&feed, &mut layout).await? {}
         tracing::info!("registered as broker {} of cluster {cluster_id:?}", self.settings.node_id);
@@ -228,11 +241,19 @@ impl<H: Host, Q: Quorum> Broker<H, Q> {
         Ok(())
     }
 
-    async fn follow_metadata(&self, mut feed: Feed, mut layout: Layout<H>) -> Result<(), Fatal> {
+    async fn follow_metadata(
+        &self,
+        mut feed: Feed,
+        layout: &Exclusive<Layout<H>>,
+    ) -> Result<(), Fatal> {
         loop {
             let next = MetadataOffset(feed.offset.0 + 1);
-            self.catch_up(&mut feed, next).await?;
-            while !self.apply(&feed, &mut layout).await? {
+            let is_due = async {
+                self.until(|| self.findings.borrow().is_some()).await;
+                Ok(())
+            };
+            or(self.catch_up(&mut feed, next), is_due).await?;
+            while !self.apply(&feed, &mut *layout.lock().await).await? {
                 self.fetch_metadata(&mut feed, Duration::ZERO).await?;
             }
         }
@@ -245,19 +266,17 @@ impl<H: Host, Q: Quorum> Broker<H, Q> {
         layout: &mut Layout<H>,
     ) -> Result<bool, Fatal> {
         let (id, epoch) = (self.settings.node_id, self.epoch.get());
-        if image.broker(id).is_none_or(|broker| broker.epoch != epoch) {
+        if !image.known_brokers().any(|broker| (broker.id, broker.epoch) == (id, epoch)) {
             return Err(Fatal::Replaced(id));
         }
-        self.is_applying.set(true);
+        if image.broker(id).is_none() && !self.is_stopping.replace(true) {
+            tracing::warn!("broker {id} has been unregistered; if it is started again, it rejoins");
+        }
+        layout.tend(image, self.findings.take().unwrap_or_default()).await;
         let is_complete = layout.apply(image, epoch).await;
-        self.is_applying.set(false);
-        let is_news = |&offline: &PartitionId| {
-            image.partition(offline).is_some_and(|p| !p.offline.contains(&id))
-        };
-        let (newly_offline, leaderless) =
-            (layout.offline().filter(is_news).collect(), layout.leaderless().collect());
+        let (faults, leaderless) = (layout.faults(image), layout.leaderless().collect());
         let offset = if is_complete { *offset } else { self.applied.borrow().offset };
-        self.applied.replace(Applied { image: image.clone(), offset, newly_offline, leaderless });
+        self.applied.replace(Applied { image: image.clone(), offset, faults, leaderless });
         self.notify();
         Ok(is_complete)
     }
@@ -283,8 +302,26 @@ impl<H: Host, Q: Quorum> Broker<H, Q> {
                         _ = reply.send(description);
                     }
                 }),
+                ControlMessage::Balance(errand, reply) => self.host.spawn(async move {
+                    if let Some(Answer::Balance(balance)) = broker.forward(Call::Balance(errand)).await {
+                        _ = reply.send(balance);
+                    }
+                }),
+                ControlMessage::ChangeVoters(change, patience, reply) => self.host.spawn(async move {
+                    let session = broker.settings.session_timeout;
+                    let call = Call::ChangeVoters((change, patience.min(session).as_millis() as u32));
+                    match broker.forward_within(session * 2, &call).await {
+                        Some((_, Answer::Done)) => _ = reply.send(Ok(())),
+                        Some((_, Answer::VotersKept(refusal))) => _ = reply.send(Err(refusal)),
+                        _ => {}
+                    }
+                }),
+                ControlMessage::Wish(wish, reply) => self.wishes.borrow_mut().push((wish, reply)),
                 ControlMessage::Propose(proposal) => self.proposals.borrow_mut().push(proposal),
-                ControlMessage::Fail(fatal) => return Err(fatal),
+                ControlMessage::DirectoryFailed => {}
+                ControlMessage::Damaged(id, damage) => {
+                    self.findings.borrow_mut().get_or_insert_default().push((id, damage));
+                }
                 ControlMessage::Stop => self.is_stopping.set(true),
             }
             self.notify();

@@ -1,26 +1,32 @@
-//! A node's directories: whose they are, and whether the last process left their logs whole.
+//! A node's directories: whose they are, and which of them work.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
 
-use protocol::{BrokerEpoch, BrokerId, Str, Uuid};
+use async_lock::Semaphore;
+use protocol::{BrokerId, Str, Uuid};
 
-use super::Fatal;
+use super::gauge::{self, Gauge};
+use super::vouchers::Voucher;
+use super::{Fatal, name_tag};
 use crate::config::Settings;
 use crate::host::{Host, Urgency};
-use crate::metadata::Broker;
-use crate::stored::{self, During, Stored};
+use crate::node::disks::{Condition, Disks, Need};
+use crate::stored::{self, DiskError, During, Stored};
 
 const IDENTITY: &str = "shardlog.identity";
-const VOUCHER: &str = "shardlog.voucher";
 const QUORUM: &str = "shardlog.metadata";
 
-/// A directory that exists, and that this process has locked.
+/// A directory that exists, and that this process has locked, unless that has failed.
 #[derive(Clone)]
 pub(crate) struct Mount {
     pub(crate) path: PathBuf,
     /// Stays the same for as long as the kernel keeps what was written here: until a reboot, or
     /// another mount. Empty if that cannot be told.
     pub(crate) page_cache: Str,
+    /// Why it cannot be used from the start.
+    pub(crate) failure: Option<String>,
 }
 
 protocol::message! {
@@ -29,13 +35,6 @@ protocol::message! {
         node_id: BrokerId,
         directory_id: Uuid,
     }
-
-    /// Says that the logs here have all that a broker wrote to them under this epoch.
-    struct Voucher {
-        broker_epoch: BrokerEpoch,
-        /// While the broker runs, that holds only as long as this page cache does.
-        page_cache: Option<Str>,
-    }
 }
 
 impl Stored for Identity {
@@ -43,18 +42,18 @@ impl Stored for Identity {
     const VERSION: i16 = 0;
 }
 
-impl Stored for Voucher {
-    const KIND: [u8; 4] = *b"SLVO";
-    const VERSION: i16 = 0;
-}
-
 #[derive(Clone)]
 pub(crate) struct Directories {
     /// `log.dirs` in order, and then `metadata.log.dir` if it is not among them.
-    all: Vec<Directory>,
+    pub(super) all: Vec<Directory>,
     log_count: usize,
     quorum_path: PathBuf,
+    /// The directory that holds it, on a voter.
+    quorum_home: Option<usize>,
     configured_cluster_id: Option<Str>,
+    pub(super) disks: Arc<Disks>,
+    /// Held while vouchers are changed.
+    pub(super) voucher_turn: Arc<Semaphore>,
 }
 
 #[derive(Clone)]
@@ -62,27 +61,22 @@ pub(super) struct Directory {
     pub(super) mount: Mount,
     pub(super) id: Uuid,
     identity: Option<Identity>,
-    voucher: Option<Voucher>,
+    /// As the last process left it.
+    pub(super) voucher: Option<Voucher>,
+    pub(super) is_withdrawn: bool,
+    gauge: Gauge,
 }
 
 impl Directory {
-    /// Whether nothing that was entrusted to this broker can have been lost. A process that died
-    /// between registering and vouching never served, so the voucher before it still counts.
-    pub(super) fn is_whole(&self, registered: &Broker) -> bool {
-        self.voucher.as_ref().is_some_and(|voucher| {
-            let is_cached = |cache: &Str| !cache.is_empty() && *cache == self.mount.page_cache;
-            (registered.served_epoch..=registered.epoch).contains(&voucher.broker_epoch)
-                && voucher.page_cache.as_ref().is_none_or(is_cached)
-        })
+    pub(super) fn new(mount: Mount, id: Uuid) -> Self {
+        let (identity, voucher, is_withdrawn, gauge) = Default::default();
+        Self { mount, id, identity, voucher, is_withdrawn, gauge }
     }
 
-    /// The epoch of the last process that used it.
-    pub(super) fn vouched_epoch(&self) -> Option<BrokerEpoch> {
-        self.voucher.as_ref().map(|voucher| voucher.broker_epoch)
-    }
-
-    pub(super) fn was_stopped_cleanly(&self) -> bool {
-        self.voucher.as_ref().is_some_and(|voucher| voucher.page_cache.is_none())
+    async fn read(&mut self, host: &impl Host) -> Result<(), DiskError> {
+        self.identity = stored::load(host, &self.mount.path.join(IDENTITY)).await?;
+        self.id = self.identity.as_ref().map_or(self.id, |identity| identity.directory_id);
+        self.load_voucher(host).await
     }
 
     pub(super) fn refusal(&self, problem: impl ToString) -> Fatal {
@@ -100,18 +94,20 @@ impl Directories {
         let (mut all, mut quorums) = (Vec::new(), Vec::new());
         for mount in mounts {
             let path = mount.path.clone();
-            let entries = host.list(&path).await.during("list", &path)?;
-            let has = |name| entries.iter().any(|entry| entry.name == name);
-            let identity: Option<Identity> = stored::load(host, &path.join(IDENTITY)).await?;
-            let directory = Directory {
-                id: identity
-                    .as_ref()
-                    .map_or_else(|| Uuid::from_random(host.random()), |i| i.directory_id),
-                voucher: stored::load(host, &path.join(VOUCHER)).await?,
-                identity,
-                mount,
+            let mut directory = Directory::new(mount, Uuid::from_random(host.random()));
+            let (entries, read) = match host.list(&path).await.during("list", &path) {
+                Ok(entries) => (entries, directory.read(host).await),
+                Err(error) => (Vec::new(), Err(error)),
             };
-            if has("meta.properties") || has("__cluster_metadata-0") {
+            match read {
+                Err(later @ DiskError::UnknownVersion { .. }) => return Err(later.into()),
+                Err(error) => _ = directory.mount.failure.get_or_insert(error.to_string()),
+                Ok(()) => {}
+            }
+            let has = |name| entries.iter().any(|entry| entry.name == name);
+            let is_tagged_by_kafka =
+                has(name_tag::FILE_NAME) && !name_tag::is_own(host, &path).await;
+            if is_tagged_by_kafka || has("__cluster_metadata-0") {
                 return Err(directory
                     .refusal("holds Apache Kafka's data: give shardlog a directory of its own"));
             }
@@ -124,9 +120,16 @@ impl Directories {
             all.get(place.unwrap_or(settings.log_dirs.len()))
         });
         let home = preferred.unwrap_or(&all[0]);
-        let is_alone = settings.is_controller && settings.voters.len() <= 1;
+        let is_alone = settings.is_lone_voter();
+        let is_new = all.iter().all(|directory| directory.identity.is_none());
+        let failure = all.iter().find_map(|directory| directory.mount.failure.as_ref());
+        if let Some(failure) = failure.filter(|_| settings.is_controller && quorums.is_empty())
+            && !is_new
+        {
+            return Err(Fatal::Write(format!("the metadata log may be out of reach: {failure}")));
+        }
         let quorum_path = match &quorums[..] {
-            [] if is_alone && all.iter().any(|directory| directory.identity.is_some()) => {
+            [] if is_alone && !is_new => {
                 return Err(home.refusal(format!(
                     "has no {QUORUM}, and neither has any other directory of this node: \
                      mount or list the one that has, since the topics are recorded there"
@@ -141,15 +144,91 @@ impl Directories {
                 });
             }
         };
-        let (log_count, configured_cluster_id) =
-            (settings.log_dirs.len(), settings.cluster_id.clone());
-        let directories = Self { all, log_count, quorum_path, configured_cluster_id };
+        let disks =
+            Disks::new(all.iter().map(|it| (it.mount.path.clone(), it.mount.failure.clone())));
+        let mut directories = Self {
+            all,
+            log_count: settings.log_dirs.len(),
+            quorum_home: disks.holding(&quorum_path).filter(|_| settings.is_controller),
+            quorum_path,
+            configured_cluster_id: settings.cluster_id.clone(),
+            disks,
+            voucher_turn: Arc::new(Semaphore::new(1)),
+        };
         directories.check_identities(settings.node_id)?;
+        directories.check()?;
+        directories.compare_vouchers();
+        for Directory { mount: Mount { path, failure, .. }, .. } in &directories.all {
+            if let Some(failure) = failure {
+                tracing::error!("the directory {path:?} is offline: {failure}");
+            }
+        }
         Ok(directories)
+    }
+
+    pub(crate) fn disks(&self) -> Arc<Disks> {
+        Arc::clone(&self.disks)
     }
 
     pub(super) fn logs(&self) -> &[Directory] {
         &self.all[..self.log_count]
+    }
+
+    /// With their places. Each is judged when its turn comes.
+    pub(super) fn online_logs(&self) -> impl Iterator<Item = (usize, &Directory)> {
+        self.logs().iter().enumerate().filter(|&(place, _)| !self.disks.is_offline(place))
+    }
+
+    /// Fails if the node cannot go on without the directories that are offline.
+    pub(super) fn check(&self) -> Result<(), Fatal> {
+        let last = self.disks.failure(0).filter(|_| self.online_logs().next().is_none());
+        match (last, self.quorum_home.and_then(|place| self.disks.failure(place))) {
+            (Some(cause), _) => Err(Fatal::Write(format!("no log directory works: {cause}"))),
+            (_, Some(cause)) => {
+                Err(Fatal::Write(format!("the directory of the metadata log has failed: {cause}")))
+            }
+            (None, None) => Ok(()),
+        }
+    }
+
+    /// Takes the directory offline in which a step of the start has failed, and goes on without it.
+    pub(super) async fn bear<T>(
+        &self,
+        host: &impl Host,
+        result: Result<T, DiskError>,
+    ) -> Result<Option<T>, Fatal> {
+        match result {
+            Ok(output) => Ok(Some(output)),
+            Err(later @ DiskError::UnknownVersion { .. }) => Err(later.into()),
+            Err(error) => {
+                self.disks.fail(&error);
+                self.withdraw(host).await;
+                self.check().map(|()| None)
+            }
+        }
+    }
+
+    /// Looks at how full the directories are, and returns when to look again.
+    pub(super) async fn measure(&self, host: &impl Host, settings: &Settings) -> Duration {
+        let (mut pause, reserve_bytes) = (gauge::PAUSE_MAX, settings.disks.reserve_bytes);
+        for (place, Directory { mount, gauge, .. }) in self.all.iter().enumerate() {
+            if !self.disks.is_offline(place) {
+                match gauge.look(host, (place, &mount.path), reserve_bytes, &self.disks).await {
+                    Ok(wanted) => pause = pause.min(wanted),
+                    Err(error) => _ = self.disks.fail(&error),
+                }
+            }
+        }
+        pause
+    }
+
+    pub(super) fn has_room(&self) -> bool {
+        (0..self.log_count).any(|place| self.disks.condition(place) == Condition::Sound)
+    }
+
+    pub(super) fn is_any_exhausted(&self) -> bool {
+        let mut online = (0..self.all.len()).filter(|&place| !self.disks.is_offline(place));
+        online.any(|place| !self.disks.has_room(place, Need::Upkeep))
     }
 
     pub(super) fn quorum_path(&self) -> &Path {
@@ -173,45 +252,19 @@ impl Directories {
         settings: &Settings,
         cluster_id: &Str,
     ) -> Result<(), Fatal> {
-        for directory in self.all.iter_mut().filter(|directory| directory.identity.is_none()) {
+        for (place, directory) in self.all.iter_mut().enumerate() {
+            if directory.identity.is_some() || self.disks.is_offline(place) {
+                continue;
+            }
             let (cluster_id, node_id) = (cluster_id.clone(), settings.node_id);
             let identity = Identity { cluster_id, node_id, directory_id: directory.id };
-            stored::save(
-                host,
-                &directory.mount.path.join(IDENTITY),
-                &identity,
-                Urgency::Foreground,
-            )
-            .await?;
-            directory.identity = Some(identity);
+            let path = directory.mount.path.join(IDENTITY);
+            match stored::save(host, &path, &identity, Urgency::Foreground).await {
+                Ok(()) => directory.identity = Some(identity),
+                Err(error) => _ = self.disks.fail(&error),
+            }
         }
-        Ok(())
-    }
-
-    /// To be called before the first write under an epoch, and with `is_synced` after the last.
-    pub(super) async fn vouch(
-        &self,
-        host: &impl Host,
-        broker_epoch: BrokerEpoch,
-        is_synced: bool,
-    ) -> Result<(), Fatal> {
-        for Directory { mount, .. } in self.logs() {
-            let voucher = Voucher {
-                broker_epoch,
-                page_cache: (!is_synced).then(|| mount.page_cache.clone()),
-            };
-            stored::save(host, &mount.path.join(VOUCHER), &voucher, Urgency::Foreground).await?;
-        }
-        Ok(())
-    }
-
-    /// After a failed write or sync, the page cache may have dropped what was acknowledged. No sync
-    /// is needed here: a reboot voids the vouchers anyway.
-    pub(super) async fn withdraw(&self, host: &impl Host) {
-        for Directory { mount, .. } in self.logs() {
-            // A filesystem that refuses this needs a remount, which voids them too.
-            _ = host.remove_file(&mount.path.join(VOUCHER)).await;
-        }
+        self.check()
     }
 
     fn identities(&self) -> impl Iterator<Item = &Identity> {
@@ -239,32 +292,5 @@ impl Directories {
             }
         }
         Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_voucher_counts_from_the_last_epoch_that_served_and_in_its_own_page_cache() {
-        let registered =
-            Broker { served_epoch: BrokerEpoch(5), epoch: BrokerEpoch(8), ..Broker::default() };
-        for (epoch, page_cache, is_whole) in [
-            (4, None, false),
-            (5, None, true),
-            (8, Some("this boot"), true),
-            (8, Some("last boot"), false),
-            (9, None, false),
-        ] {
-            let page_cache = page_cache.map(Str::from);
-            let directory = Directory {
-                mount: Mount { path: PathBuf::new(), page_cache: "this boot".into() },
-                id: Uuid::ZERO,
-                identity: None,
-                voucher: Some(Voucher { broker_epoch: BrokerEpoch(epoch), page_cache }),
-            };
-            assert_eq!(directory.is_whole(&registered), is_whole, "{epoch}");
-        }
     }
 }

@@ -1,24 +1,27 @@
 //! A broker's way to the active controller, wherever that is.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures_lite::future::{or, pending};
 use futures_util::future::join_all;
 use protocol::{BrokerId, Str, Uuid};
+use zookeeper::{Listing, Server};
 
 use super::Fatal;
 use super::calls::{Answer, Call, Reply};
+use super::controllers::{Candidate, Controllers};
 use super::liveness::refuses;
 use super::service::Service;
 use crate::config::Settings;
 use crate::host::{Host, timeout};
+use crate::metadata::Endpoint;
 use crate::peer::{self, Address, Channel, Hello, PeerError, Purpose};
-use crate::quorum::{MetadataOffset, Quorum};
+use crate::quorum::{Ensemble, MetadataOffset, Quorum, Roll};
 
-/// Between two rounds of the voters.
+/// Between two rounds of the voters, or two calls to the one that ZooKeeper names.
 const PAUSE: std::ops::RangeInclusive<Duration> =
     Duration::from_millis(5)..=Duration::from_millis(100);
 const COMPLAINT_INTERVAL: Duration = Duration::from_secs(10);
@@ -26,13 +29,16 @@ const COMPLAINT_INTERVAL: Duration = Duration::from_secs(10);
 pub(super) struct Link<H: Host, Q> {
     host: H,
     settings: Arc<Settings>,
+    /// Differs for each start of the process.
+    pub(super) incarnation: Uuid,
     cluster_id: RefCell<Option<Str>>,
     local: Option<Rc<Service<H, Q>>>,
-    voters: Vec<(BrokerId, Address)>,
-    /// The place in `voters` of the one to try.
-    target: Cell<usize>,
+    /// Says who the controller is. Without it, the voters are asked in turn.
+    ensemble: Option<Ensemble<H>>,
+    pub(super) controllers: Controllers,
     /// Connections to the target with no call under way. There are as many as callers at once.
     idle: RefCell<Vec<Channel<H>>>,
+    last_answer: Cell<Instant>,
     last_complaint: Cell<Instant>,
 }
 
@@ -42,14 +48,23 @@ impl<H: Host, Q: Quorum> Link<H, Q> {
         settings: Arc<Settings>,
         cluster_id: Option<Str>,
         local: Option<Rc<Service<H, Q>>>,
+        ensemble: Option<Ensemble<H>>,
     ) -> Self {
-        let mut voters = super::voters(&settings);
-        if voters.is_empty() {
-            voters.push((settings.node_id, Address::default()));
+        let controllers = Controllers::new(&settings, local.is_some());
+        local.iter().for_each(|service| _ = controllers.learn(service.quorum.roll()));
+        let fresh = || Uuid::from_random(host.random());
+        Self {
+            incarnation: local.as_ref().map_or_else(fresh, |service| service.incarnation),
+            cluster_id: RefCell::new(cluster_id),
+            idle: RefCell::default(),
+            last_answer: Cell::new(host.now()),
+            last_complaint: Cell::new(host.now()),
+            host,
+            settings,
+            local,
+            ensemble,
+            controllers,
         }
-        let last_complaint = Cell::new(host.now());
-        let (cluster_id, (target, idle)) = (RefCell::new(cluster_id), Default::default());
-        Self { host, settings, cluster_id, local, voters, target, idle, last_complaint }
     }
 
     /// How long a controller may be silent before the next is tried: well within a session.
@@ -57,9 +72,19 @@ impl<H: Host, Q: Quorum> Link<H, Q> {
         (self.settings.session_timeout / 3).min(Duration::from_secs(3))
     }
 
-    /// Tells a controller in this process which broker is beside it.
-    pub(super) fn introduce(&self, incarnation: Uuid) {
-        self.local.iter().for_each(|service| service.local_incarnation.set(Some(incarnation)));
+    /// For how long no voter has answered.
+    pub(super) fn silence(&self) -> Duration {
+        self.host.now() - self.last_answer.get()
+    }
+
+    /// On ZooKeeper, shows a broker that has registered among `/brokers/ids`.
+    pub(super) async fn list(&self, endpoints: &[Endpoint]) {
+        let Some(ensemble) = &self.ensemble else { return };
+        let address = |at: &Endpoint| Server { host: at.host.to_string(), port: at.port };
+        let endpoints =
+            Vec::from_iter(endpoints.iter().map(|at| (at.listener.clone(), address(at))));
+        let Settings { node_id, rack, .. } = &*self.settings;
+        ensemble.list(Listing::new(*node_id, &endpoints, rack.as_deref())).await;
     }
 
     /// Returns the cluster's id, and an offset that is past all that had been committed.
@@ -100,90 +125,185 @@ impl<H: Host, Q: Quorum> Link<H, Q> {
         }
     }
 
-    /// Calls until a controller answers. It fails only if all the other voters refuse this node.
+    /// Calls until a controller answers. It fails only if all the others refuse this node, or the
+    /// quorum has been rebuilt.
     pub(super) async fn call(&self, call: &Call) -> Result<(MetadataOffset, Answer), Fatal> {
-        let (began, mut pause, mut refusers) = (self.host.now(), *PAUSE.start(), BTreeSet::new());
-        let others = self.voters.len() - usize::from(self.local.is_some());
-        let mut problem = String::new();
+        match &self.ensemble {
+            Some(ensemble) => Ok(self.call_elected(ensemble, call).await),
+            None => self.call_voters(call).await,
+        }
+    }
+
+    async fn call_elected(&self, ensemble: &Ensemble<H>, call: &Call) -> (MetadataOffset, Answer) {
+        let (began, mut pause) = (self.host.now(), *PAUSE.start());
         loop {
-            for _ in &self.voters {
-                let target = self.target.get();
-                let hint = match self.attempt(target, call).await {
-                    Ok(Reply::Answered(answered)) => return Ok(answered),
+            let (news, mut problem) = (ensemble.changed(), String::new());
+            if let Some((epoch, controller)) = ensemble.controller() {
+                let address = Address { host: controller.host, port: controller.port };
+                match self.attempt_elected(ensemble, &address, controller.incarnation, call).await {
+                    Ok(Reply::Answered(answered)) => return answered,
+                    Ok(Reply::NotActive(_)) => {}
+                    Err(error) => {
+                        if error.is_gone() {
+                            ensemble.depose(epoch);
+                        }
+                        self.idle.take();
+                        problem = format!(" ({address}: {error})");
+                    }
+                }
+            }
+            self.complain(began, &problem);
+            timeout(&self.host, pause, news).await;
+            pause = (pause * 2).min(*PAUSE.end());
+        }
+    }
+
+    async fn call_voters(&self, call: &Call) -> Result<(MetadataOffset, Answer), Fatal> {
+        let (began, mut pause, controllers) = (self.host.now(), *PAUSE.start(), &self.controllers);
+        let (mut unreachable, mut refusers) = (Vec::new(), Vec::new());
+        let (mut is_wide, mut problem) = (false, String::new());
+        loop {
+            for _ in controllers.round(is_wide) {
+                let target = controllers.target();
+                let reply = self.attempt(&target, call).await;
+                if controllers.has_been_rescued() {
+                    return Err(Fatal::Rescued);
+                }
+                let hint = match reply {
+                    Ok(Reply::Answered(answered)) => {
+                        controllers.note_answer();
+                        self.last_answer.set(self.host.now());
+                        return Ok(answered);
+                    }
                     Ok(Reply::NotActive(hint)) => hint,
                     Err(error) => {
-                        if error.is_mismatch()
-                            && refusers.insert(target)
-                            && refusers.len() == others
-                        {
-                            return Err(Fatal::Refused(error));
+                        problem = format!(" ({}: {error})", target.1);
+                        unreachable
+                            .extend((!unreachable.contains(&target)).then(|| target.clone()));
+                        if error.is_mismatch() && !refusers.contains(&target) {
+                            refusers.push(target.clone());
+                            let is_of_no_use =
+                                |it| controllers.is_local(it) || refusers.contains(it);
+                            if controllers.round(true).iter().all(is_of_no_use) {
+                                return Err(Fatal::Refused(error));
+                            }
                         }
-                        problem = format!(" ({}: {error})", self.voters[target].1);
                         None
                     }
                 };
-                self.move_on(target, hint);
+                if controllers.move_on(&target, hint, is_wide, &unreachable) {
+                    self.idle.take();
+                }
             }
-            let now = self.host.now();
-            if now >= began.max(self.last_complaint.get()) + COMPLAINT_INTERVAL {
-                self.last_complaint.set(now);
-                tracing::warn!("waiting for an active controller among the voters{problem}");
-            }
+            is_wide = self.host.now() >= began + self.patience()
+                || controllers.voters().iter().all(|voter| unreachable.contains(voter));
+            self.complain(began, &format!(" among the voters{problem}"));
             self.host.sleep(pause).await;
             pause = (pause * 2).min(*PAUSE.end());
         }
     }
 
+    fn complain(&self, began: Instant, details: &str) {
+        let now = self.host.now();
+        if now >= began.max(self.last_complaint.get()) + COMPLAINT_INTERVAL {
+            self.last_complaint.set(now);
+            tracing::warn!("waiting for an active controller{details}");
+        }
+    }
+
     /// Waits until so many voters refuse connections that no controller can be active.
     pub(super) async fn until_quorum_is_gone(&self) {
+        if self.ensemble.is_some() {
+            return pending().await;
+        }
         let is_gone = async |(id, address): &(BrokerId, Address)| {
             *id != self.settings.node_id && refuses(&self.host, &address.host, address.port).await
         };
         loop {
             self.host.sleep(*PAUSE.end()).await;
-            let gone = join_all(self.voters.iter().map(is_gone)).await;
-            if gone.into_iter().filter(|&is_gone| is_gone).count() * 2 >= self.voters.len() {
+            let voters = self.controllers.voters();
+            let gone = join_all(voters.iter().map(is_gone)).await;
+            if gone.into_iter().filter(|&is_gone| is_gone).count() * 2 >= voters.len().max(1) {
                 return;
             }
         }
     }
 
-    fn move_on(&self, failed: usize, hint: Option<BrokerId>) {
-        // Another caller may have moved on already.
-        if self.target.get() == failed {
-            let hinted = self.voters.iter().position(|(id, _)| Some(*id) == hint);
-            self.target.set(hinted.unwrap_or((failed + 1) % self.voters.len()));
-            self.idle.take();
+    async fn attempt(&self, target: &Candidate, call: &Call) -> Result<Reply, PeerError> {
+        let (reply, roll) = match self.local.as_ref().filter(|_| self.controllers.is_local(target))
+        {
+            Some(service) => {
+                (service.answer(self.settings.node_id, call.clone()).await, service.quorum.roll())
+            }
+            None => {
+                let (reply, channel) = self.exchange(&target.1, None, call).await?;
+                if self.controllers.target() == *target {
+                    self.idle.borrow_mut().push(channel);
+                }
+                reply
+            }
+        };
+        if self.controllers.learn(roll) {
+            return Ok(reply);
         }
+        // A new connection tells that controller.
+        self.idle.take();
+        Ok(Reply::NotActive(None))
     }
 
-    async fn attempt(&self, target: usize, call: &Call) -> Result<Reply, PeerError> {
-        let (node_id, (id, address)) = (self.settings.node_id, &self.voters[target]);
-        if let Some(service) = self.local.as_ref().filter(|_| *id == node_id) {
-            return Ok(service.answer(node_id, call.clone()).await);
+    /// Gives up as soon as ZooKeeper names another process.
+    async fn attempt_elected(
+        &self,
+        ensemble: &Ensemble<H>,
+        address: &Address,
+        incarnation: Uuid,
+        call: &Call,
+    ) -> Result<Reply, PeerError> {
+        if let Some(service) = self.local.as_ref().filter(|_| incarnation == self.incarnation) {
+            return Ok(service.answer(self.settings.node_id, call.clone()).await);
         }
-        let idle = self.idle.borrow_mut().pop();
+        self.idle.borrow_mut().retain(|channel| channel.remote.incarnation == incarnation);
+        let succeeded = async {
+            while ensemble.controller().is_none_or(|(_, now)| now.incarnation == incarnation) {
+                ensemble.changed().await;
+            }
+            Err(PeerError::Silent)
+        };
+        let ((reply, _), channel) =
+            or(self.exchange(address, Some(incarnation), call), succeeded).await?;
+        self.idle.borrow_mut().push(channel);
+        Ok(reply)
+    }
+
+    /// Uses an idle connection, or makes one: to that process alone, if it is known.
+    async fn exchange(
+        &self,
+        address: &Address,
+        incarnation: Option<Uuid>,
+        call: &Call,
+    ) -> Result<((Reply, Roll), Channel<H>), PeerError> {
+        let (node_id, idle) = (self.settings.node_id, self.idle.borrow_mut().pop());
         let send = async {
             let cluster_id = self.cluster_id.borrow().clone();
-            let hello = Hello { purpose: Purpose::Controller, node_id, cluster_id };
-            let mut channel = match idle {
-                Some(channel) => channel,
-                None => peer::connect(&self.host, address, hello).await?,
+            let (purpose, generation) = (Purpose::Controller, self.controllers.roll().generation);
+            let hello = Hello { purpose, node_id, cluster_id, generation, ..Hello::default() };
+            let mut channel = match (idle, incarnation) {
+                (Some(channel), _) => channel,
+                (None, Some(wanted)) => {
+                    peer::connect_to(&self.host, address, hello, wanted).await?
+                }
+                (None, None) => peer::connect(&self.host, address, hello).await?,
             };
             channel.sender.send(call).await.map(|()| channel)
         };
         let mut channel =
             timeout(&self.host, self.patience(), send).await.ok_or(PeerError::Silent)??;
         // Repeating an admin call changes its answer, so that is put off for longer.
-        let patience = if let Call::Admin(_) = call {
+        let patience = if let Call::Admin(_) | Call::ChangeVoters(_) | Call::Balance(_) = call {
             self.settings.session_timeout * 2
         } else {
             self.patience()
         };
-        let reply = channel.receiver.receive(patience).await?;
-        if self.target.get() == target {
-            self.idle.borrow_mut().push(channel);
-        }
-        Ok(reply)
+        Ok((channel.receiver.receive(patience).await?, channel))
     }
 }

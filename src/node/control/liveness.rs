@@ -1,4 +1,5 @@
-//! Noticing a dead broker at once: its connections have dropped, and a new one is refused.
+//! Noticing a dead broker at once: its connections have dropped, and a new one is refused, or
+//! is answered by another process.
 //!
 //! Fencing early is always safe, since safety rests on epochs. Only silence waits for the session.
 
@@ -15,6 +16,7 @@ use protocol::{BrokerId, Offset};
 use super::service::Service;
 use crate::host::{Host, timeout};
 use crate::metadata::{Broker, BrokerStatus, Image};
+use crate::peer::{self, Address, Hello, Purpose};
 use crate::quorum::{MemberDescription, MetadataOffset, Quorum, QuorumDescription, QuorumView};
 
 /// A dying process may close its listener a moment after its connections.
@@ -137,8 +139,9 @@ impl<H: Host, Q: Quorum> Service<H, Q> {
             return;
         };
         // This process holds the quorum's directory, which the one before it held too.
-        if self.local_incarnation.get() == Some(successor.incarnation) || self.is_refused(old).await
-        {
+        let is_heir =
+            successor.incarnation == self.incarnation && self.settings.zookeeper.is_none();
+        if is_heir || self.is_gone(old).await {
             self.process_gone(old.id, old.epoch).await;
         }
     }
@@ -146,8 +149,8 @@ impl<H: Host, Q: Quorum> Service<H, Q> {
     async fn probe_while_suspect(self: Rc<Self>, id: BrokerId) {
         let mut pause = *PROBE_PAUSE.start();
         while let Some(broker) = self.suspect(id) {
-            if self.is_refused(&broker).await && self.suspect(id).is_some() {
-                tracing::info!("broker {id} refuses connections, so its process is gone");
+            if self.is_gone(&broker).await && self.suspect(id).is_some() {
+                tracing::info!("broker {id} no longer listens, so its process is gone");
                 self.process_gone(id, broker.epoch).await;
                 pause = *PROBE_PAUSE.end();
             }
@@ -164,13 +167,21 @@ impl<H: Host, Q: Quorum> Service<H, Q> {
             .broker(id)
             .filter(|broker| view.is_active && broker.status != BrokerStatus::Fenced)?;
         let is_connected = self.contacts.by_id.borrow().get(&id).is_some_and(|c| c.connections > 0);
-        let is_local = self.local_incarnation.get() == Some(broker.incarnation);
+        let is_local = self.incarnation == broker.incarnation;
         (!is_connected && !is_local).then(|| broker.clone())
     }
 
-    async fn is_refused(&self, broker: &Broker) -> bool {
+    async fn is_gone(&self, broker: &Broker) -> bool {
         let Some(endpoint) = broker.inter_broker_endpoint() else { return false };
-        refuses(&self.host, &endpoint.host, endpoint.port).await
+        if self.settings.zookeeper.is_none() {
+            return refuses(&self.host, &endpoint.host, endpoint.port).await;
+        }
+        // There a successor listens before it has registered, since it may be the controller.
+        let address = Address { host: endpoint.host.clone(), port: endpoint.port };
+        let own =
+            Hello { purpose: Purpose::Probe, node_id: self.settings.node_id, ..Hello::default() };
+        let probe = peer::connect_to(&self.host, &address, own, broker.incarnation);
+        matches!(timeout(&self.host, PROBE_PATIENCE, probe).await, Some(Err(error)) if error.is_gone())
     }
 }
 

@@ -3,33 +3,51 @@
 
 mod broker;
 mod calls;
+mod containment;
+mod controllers;
+mod departure;
 mod directories;
+mod exclusive;
+mod gauge;
 mod heartbeat;
+mod keepsakes;
 mod layout;
 mod link;
 mod listing;
 mod liveness;
+mod mover;
+mod name_tag;
+mod offline;
+mod peers;
+mod reporter;
 mod service;
+mod steward;
+mod vouchers;
 
 use std::io;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::Ordering::Relaxed;
 
 use broker::Broker;
+pub(crate) use calls::Errand;
+pub(crate) use departure::leave_zookeeper;
 pub(crate) use directories::{Directories, Mount};
 use futures_lite::future::{or, pending};
 use link::Link;
-use protocol::{BrokerId, Str};
+pub(crate) use offline::{found_quorum, plan_rescue};
+pub(crate) use peers::{Diversion, PeerListener};
+use protocol::{BrokerId, Str, Uuid};
 use service::Service;
+use zookeeper::{Belonging, Candidate};
 
 use super::message::{ControlInbox, ControlMessage, Mailboxes, Message};
 use crate::config::Settings;
 use crate::host::Host;
 use crate::metadata::Endpoint;
-use crate::peer::{self, Address, Hello, PeerError, Purpose};
-use crate::quorum::{Quorum, Raft, RaftConfig};
+use crate::peer::{Address, PeerError};
+use crate::quorum::{self, Ensemble, Quorum, Raft, RaftConfig, Store};
 use crate::stored::DiskError;
 
 /// Why a node does not start, or cannot go on.
@@ -37,26 +55,35 @@ use crate::stored::DiskError;
 pub(crate) enum Fatal {
     #[error(transparent)]
     Disk(#[from] DiskError),
-    #[error("stopping, since the disk can no longer be trusted: {0}")]
-    Write(DiskError),
+    #[error("stopping, since {0}")]
+    Write(String),
     #[error("{path:?} {problem}")]
     Directory { path: PathBuf, problem: String },
+    #[error(transparent)]
+    ZooKeeper(#[from] zookeeper::Error),
+    #[error("ZooKeeper has no broker id left above reserved.broker.max.id")]
+    NoIdLeft,
     #[error("another running broker has the id {0}: give each its own node.id")]
     DuplicateId(BrokerId),
     #[error("another process has registered as broker {0}, so this one stops")]
     Replaced(BrokerId),
+    #[error(
+        "the metadata quorum has been rebuilt, and may not know what this broker does: start it again"
+    )]
+    Rescued,
     #[error("the controllers refuse this node: {0}")]
     Refused(PeerError),
     #[error("this node belongs to cluster {own:?}, and its controllers to cluster {theirs:?}")]
     OtherCluster { own: Str, theirs: Str },
     #[error("cannot listen for clients: {0}")]
     Listen(io::Error),
-    #[error("some logs could not be synced; the next start will check them")]
+    #[error("some logs could not be synced for lack of room; the next start will check them")]
     UncleanStop,
 }
 
 /// A broker's client listeners. They refuse connections until it has registered, which is how a
-/// controller knows that the process before it is gone.
+/// controller knows that the process before it is gone. On ZooKeeper, the inter-broker listener
+/// is open to other nodes from the start, and closes clients' connections until then.
 pub(crate) trait Ports {
     fn endpoints(&self) -> Vec<Endpoint>;
     /// Lets connections queue.
@@ -77,15 +104,13 @@ impl<H: Host> Control<H> {
     pub(crate) async fn run(
         self,
         inbox: ControlInbox,
-        controller_listener: Option<H::Listener>,
+        peers: Option<PeerListener<H>>,
         ports: impl Ports,
     ) -> Result<(), Fatal> {
         let (host, mailboxes) = (self.host.clone(), Arc::clone(&self.mailboxes));
         let directories = self.directories.clone();
-        let result = Box::pin(self.run_roles(inbox, controller_listener, ports)).await;
-        if let Err(Fatal::Write(_) | Fatal::UncleanStop) = result {
-            directories.withdraw(&host).await;
-        }
+        let result = Box::pin(self.run_roles(inbox, peers, ports)).await;
+        directories.withdraw(&host).await;
         for shard in &mailboxes.shards {
             shard.send(Message::Exit).await;
         }
@@ -95,21 +120,31 @@ impl<H: Host> Control<H> {
     async fn run_roles(
         self,
         ControlInbox(mut inbox): ControlInbox,
-        controller_listener: Option<H::Listener>,
+        peers: Option<PeerListener<H>>,
         ports: impl Ports,
     ) -> Result<(), Fatal> {
         let service = match self.settings.is_controller {
-            true => Some(self.start_controller(controller_listener).await?),
+            true => Some(self.start_controller(peers, &ports.endpoints()).await?),
             false => None,
         };
         let quorum = service.as_ref().map(|service| service.quorum.clone());
         let quorum_failure = async {
-            let Some(quorum) = &quorum else { return pending().await };
-            Err(Fatal::Disk(quorum.failed().await))
+            match &quorum {
+                Some(Store::Embedded(raft)) => Err(raft.failed().await.into()),
+                Some(Store::ZooKeeper(ensemble)) => Err(ensemble.failed().await.into()),
+                None => pending().await,
+            }
+        };
+        let ensemble = match &quorum {
+            Some(Store::ZooKeeper(ensemble)) => Some(ensemble.clone()),
+            _ => None,
         };
         let Self { host, settings, directories, mailboxes } = self;
-        let link =
-            Link::new(host.clone(), Arc::clone(&settings), directories.cluster_id(), service);
+        let cluster_id = directories.cluster_id();
+        if let Some(ensemble) = &ensemble {
+            host.spawn(publish_controller(ensemble.clone(), Arc::clone(&mailboxes)));
+        }
+        let link = Link::new(host.clone(), Arc::clone(&settings), cluster_id, service, ensemble);
         let roles = async {
             if settings.is_broker {
                 let broker = Broker::new(host, settings, link, mailboxes);
@@ -126,7 +161,10 @@ impl<H: Host> Control<H> {
                     "controller {} of cluster {cluster_id:?} is running",
                     settings.node_id
                 );
-                pending().await
+                loop {
+                    host.sleep(directories.measure(&host, &settings).await).await;
+                    directories.check()?;
+                }
             };
             or(stop, serve).await
         };
@@ -139,23 +177,49 @@ impl<H: Host> Control<H> {
 
     async fn start_controller(
         &self,
-        listener: Option<H::Listener>,
-    ) -> Result<Rc<Service<H, Raft<H>>>, Fatal> {
+        peers: Option<PeerListener<H>>,
+        endpoints: &[Endpoint],
+    ) -> Result<Rc<Service<H, Store<H>>>, Fatal> {
         let Self { host, settings, directories, .. } = self;
-        let config = RaftConfig {
-            node_id: settings.node_id,
-            directory: directories.quorum_path().to_owned(),
-            voters: voters(settings),
-            cluster_id: directories.cluster_id(),
-            election_timeout: settings.election_timeout,
-            snapshot_interval_bytes: RaftConfig::SNAPSHOT_INTERVAL_BYTES,
+        let incarnation = Uuid::from_random(host.random());
+        let store = if let Some(config) = &settings.zookeeper {
+            let own = endpoints.iter().find(|at| at.listener == settings.inter_broker_listener);
+            let Endpoint { host: name, port, .. } = own.cloned().unwrap_or_default();
+            let own = Candidate { id: settings.node_id, incarnation, host: name, port };
+            Store::ZooKeeper(Ensemble::start(
+                host.clone(),
+                config,
+                belonging(host, directories),
+                own,
+            )?)
+        } else {
+            let config = RaftConfig {
+                node_id: settings.node_id,
+                directory: directories.quorum_path().to_owned(),
+                voters: voters(settings),
+                bootstrap: bootstrap_servers(settings),
+                address: settings.controller_listener.as_ref().map(|listener| Address {
+                    host: listener.advertised_host.clone(),
+                    port: listener.advertised_port,
+                }),
+                auto_join: settings.auto_join,
+                cluster_id: directories.cluster_id(),
+                election_timeout: settings.election_timeout,
+                snapshot_interval_bytes: RaftConfig::SNAPSHOT_INTERVAL_BYTES,
+            };
+            let raft = Raft::open(host.clone(), config).await?;
+            if !settings.bootstrap_servers.is_empty()
+                && let Err(error) = name_tag::write(host, settings, raft.directory_id()).await
+            {
+                tracing::warn!("{error}");
+            }
+            Store::Embedded(raft)
         };
-        let quorum = Raft::open(host.clone(), config).await?;
         #[cfg(test)]
-        super::inspection::show_voter(host, &quorum);
-        let service = Service::start(host.clone(), Arc::clone(settings), quorum);
-        if let Some(listener) = listener {
-            host.spawn(accept_peers(host.clone(), listener, Rc::clone(&service), settings.node_id));
+        super::inspection::show_voter(host, &store);
+        let service = Service::start(host.clone(), Arc::clone(settings), store, incarnation);
+        if let Some(peers) = peers {
+            host.spawn(Rc::clone(&service).accept_peers(peers));
         }
         Ok(service)
     }
@@ -174,49 +238,44 @@ pub(crate) async fn identify<H: Host>(
     if let Some(id) = directories.node_id() {
         return Ok((settings.with_node_id(id), directories));
     }
-    let shared = Arc::new(settings);
-    let link =
-        Link::<H, Raft<H>>::new(host.clone(), Arc::clone(&shared), directories.cluster_id(), None);
-    let (cluster_id, id) = (link.learn_cluster_id().await?, link.allocate_broker_id().await?);
-    drop(link);
-    let settings = Arc::into_inner(shared).expect("the link is gone").with_node_id(id);
+    let (cluster_id, id) = if let Some(config) = &settings.zookeeper {
+        // This blocks a thread that has nothing else to do.
+        let (cluster_id, number) = zookeeper::draw_number(config, &belonging(host, &directories))?;
+        let id = settings.reserved_broker_id_max.0.checked_add(number).filter(|_| number > 0);
+        (cluster_id, BrokerId(id.ok_or(Fatal::NoIdLeft)?))
+    } else {
+        let (shared, cluster_id) = (Arc::new(settings.clone()), directories.cluster_id());
+        let link = Link::<H, Store<H>>::new(host.clone(), shared, cluster_id, None, None);
+        (link.learn_cluster_id().await?, link.allocate_broker_id().await?)
+    };
+    let settings = settings.with_node_id(id);
     directories.claim(host, &settings, &cluster_id).await?;
-    tracing::info!("the controller gave this broker the id {id}");
+    tracing::info!("this broker has been given the id {id}");
     Ok((settings, directories))
+}
+
+/// Keeps the shards told, for the sake of their clients.
+async fn publish_controller<H: Host>(ensemble: Ensemble<H>, mailboxes: Arc<Mailboxes<H::File>>) {
+    loop {
+        mailboxes.elected.store(ensemble.view().leader.unwrap_or(BrokerId::NONE).0, Relaxed);
+        ensemble.changed().await;
+    }
+}
+
+/// Only a node whose directories are new may found a cluster in ZooKeeper.
+fn belonging(host: &impl Host, directories: &Directories) -> Belonging {
+    let cluster_id = directories.cluster_id();
+    let random = || Uuid::from_random(host.random()).to_string().into();
+    let founding = || quorum::founding(cluster_id.clone().unwrap_or_else(random));
+    Belonging { founding: directories.node_id().is_none().then(founding), cluster_id }
+}
+
+fn bootstrap_servers(settings: &Settings) -> Vec<Address> {
+    settings.bootstrap_servers.iter().cloned().map(|(host, port)| Address { host, port }).collect()
 }
 
 fn voters(settings: &Settings) -> Vec<(BrokerId, Address)> {
     let address =
         |voter: &crate::config::Voter| Address { host: voter.host.clone(), port: voter.port };
     settings.voters.iter().map(|voter| (voter.id, address(voter))).collect()
-}
-
-async fn accept_peers<H: Host>(
-    host: H,
-    listener: H::Listener,
-    service: Rc<Service<H, Raft<H>>>,
-    node_id: BrokerId,
-) {
-    const PEERS_MAX: usize = 4096;
-    let room = Arc::new(async_lock::Semaphore::new(PEERS_MAX));
-    loop {
-        let place = room.acquire_arc().await;
-        let Ok(socket) = host.accept(&listener).await else {
-            host.sleep(Duration::from_millis(100)).await;
-            continue;
-        };
-        let (host, service) = (host.clone(), Rc::clone(&service));
-        host.clone().spawn(async move {
-            let own =
-                Hello { node_id, cluster_id: service.quorum.cluster_id(), ..Hello::default() };
-            match peer::accept(&host, socket, own).await {
-                Ok(channel) if channel.remote.purpose == Purpose::Quorum => {
-                    service.quorum.accept(channel)
-                }
-                Ok(channel) => service.serve(channel).await,
-                Err(_) => {}
-            }
-            drop(place);
-        });
-    }
 }

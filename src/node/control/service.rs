@@ -1,7 +1,6 @@
 //! The controller's side of the calls. While this node is active, one task decides them in turn,
 //! each against an image that holds the records of the last.
 
-use std::cell::Cell;
 use std::convert::Infallible;
 use std::pin::pin;
 use std::rc::Rc;
@@ -15,7 +14,9 @@ use shards::mailbox::{self, Receiver, Sender};
 
 use super::calls::{Answer, Call, Reply};
 use super::liveness::Contacts;
+use super::steward::Steward;
 use crate::config::Settings;
+use crate::controller::balancer::Plan;
 use crate::controller::{Controller, Decision, Intent};
 use crate::host::{Host, timeout};
 use crate::metadata::{Image, Record};
@@ -34,8 +35,9 @@ pub(super) struct Service<H: Host, Q> {
     pub(super) settings: Arc<Settings>,
     pub(super) quorum: Q,
     pub(super) contacts: Contacts,
-    /// Of the broker in this process, which calls without a connection.
-    pub(super) local_incarnation: Cell<Option<Uuid>>,
+    pub(super) steward: Steward,
+    /// Of this process, whose broker calls without a connection.
+    pub(super) incarnation: Uuid,
     jobs: Sender<Job>,
 }
 
@@ -43,15 +45,23 @@ enum Job {
     /// Dropping the slot says that this node is not active.
     Call(Box<Call>, oneshot::Sender<Answer>),
     ProcessGone(BrokerId, BrokerEpoch),
+    Balance(Plan, oneshot::Sender<()>),
 }
 
 impl<H: Host, Q: Quorum> Service<H, Q> {
-    pub(super) fn start(host: H, settings: Arc<Settings>, quorum: Q) -> Rc<Self> {
+    pub(super) fn start(
+        host: H,
+        settings: Arc<Settings>,
+        quorum: Q,
+        incarnation: Uuid,
+    ) -> Rc<Self> {
         let (jobs, queue) = mailbox::new(JOBS_MAX);
-        let (contacts, local_incarnation) = Default::default();
-        let service = Rc::new(Self { host, settings, quorum, contacts, local_incarnation, jobs });
+        let (contacts, steward) = (Contacts::default(), Steward::new());
+        let service =
+            Rc::new(Self { host, settings, quorum, contacts, steward, incarnation, jobs });
         service.host.spawn(Rc::clone(&service).run(queue));
         service.host.spawn(Rc::clone(&service).watch_brokers());
+        service.host.spawn(Rc::clone(&service).keep_balanced());
         service
     }
 
@@ -63,8 +73,10 @@ impl<H: Host, Q: Quorum> Service<H, Q> {
         while let Some(current) = call {
             // Nothing is due before the answer, so this ends early only if the caller has gone.
             let mut next = pin!(receiver.receive::<Call>(patience));
-            let answer =
-                async { sender.send(&self.answer(remote.node_id, current).await).await.is_ok() };
+            let answer = async {
+                let reply = self.answer(remote.node_id, current).await;
+                sender.send(&(reply, self.quorum.roll())).await.is_ok()
+            };
             let gone = async {
                 _ = next.as_mut().await;
                 false
@@ -86,6 +98,20 @@ impl<H: Host, Q: Quorum> Service<H, Q> {
             Call::FetchMetadata((after, wait_ms)) => {
                 self.fetch_metadata(caller, after, wait_ms).await
             }
+            Call::Report(report) => {
+                self.take_report(report);
+                Some((self.quorum.view().offset, Answer::Done))
+            }
+            Call::Balance(errand) => Box::pin(self.run_errand(errand))
+                .await
+                .map(|balance| (self.quorum.view().offset, Answer::Balance(balance))),
+            Call::ChangeVoters((change, wait_ms)) => {
+                let patience = Duration::from_millis(wait_ms.into());
+                let outcome = self.quorum.change_voters(change, patience).await.ok();
+                let answer =
+                    outcome.map(|it| it.map_or_else(Answer::VotersKept, |()| Answer::Done));
+                answer.map(|answer| (self.quorum.view().offset, answer))
+            }
             call => self
                 .decide_and_wait(caller, call)
                 .await
@@ -96,6 +122,13 @@ impl<H: Host, Q: Quorum> Service<H, Q> {
 
     pub(super) async fn process_gone(&self, id: BrokerId, epoch: BrokerEpoch) {
         self.jobs.send(Job::ProcessGone(id, epoch)).await;
+    }
+
+    /// None if this node is not active.
+    pub(super) async fn submit_plan(&self, plan: Plan) -> Option<()> {
+        let (done, committed) = oneshot::channel();
+        self.jobs.send(Job::Balance(plan, done)).await;
+        committed.await.ok()
     }
 
     async fn fetch_metadata(
@@ -121,6 +154,11 @@ impl<H: Host, Q: Quorum> Service<H, Q> {
     async fn decide_and_wait(&self, caller: BrokerId, call: Call) -> Option<Answer> {
         if let Call::Register(registration) = &call {
             self.check_predecessor(&registration.broker).await;
+        }
+        if let Call::Admin(request) = &call
+            && let Some(refusal) = self.vet(request).await
+        {
+            return Some(Answer::Admin(refusal));
         }
         let is_stopping = matches!(&call, Call::Heartbeat(beat) if beat.intent == Intent::Stop);
         let (reply, answer) = oneshot::channel();
@@ -195,6 +233,10 @@ impl<H: Host, Q: Quorum> Service<H, Q> {
                 Some(Job::ProcessGone(id, epoch)) => {
                     commit(controller.process_gone(&image, id, epoch)).await?
                 }
+                Some(Job::Balance(plan, done)) => {
+                    commit(controller.carry_out(&image, &plan)).await?;
+                    _ = done.send(());
+                }
                 Some(Job::Call(call, reply)) => {
                     if *call == Call::Barrier {
                         self.quorum.commit(epoch, Vec::new()).await?;
@@ -212,7 +254,9 @@ impl<H: Host, Q: Quorum> Service<H, Q> {
         let only = |reply| Decision { records: Vec::new(), reply };
         match call {
             Call::Barrier => only(Answer::Cluster(image.cluster_id().cloned().unwrap_or_default())),
-            Call::FetchMetadata(_) => only(Answer::Done),
+            Call::FetchMetadata(_) | Call::ChangeVoters(_) | Call::Report(_) | Call::Balance(_) => {
+                only(Answer::Done)
+            }
             Call::DescribeQuorum => {
                 only(Answer::Quorum(self.contacts.observing(self.quorum.describe(), image)))
             }
@@ -223,7 +267,7 @@ impl<H: Host, Q: Quorum> Service<H, Q> {
                 .heartbeat(image, heartbeat, now)
                 .map(|reply| reply.map_or_else(Answer::Refused, |()| Answer::Done)),
             Call::Propose(proposals) => {
-                Decision { records: controller.propose(image, proposals), reply: Answer::Done }
+                Decision { records: controller.propose(image, proposals, now), reply: Answer::Done }
             }
             Call::Admin(request) => controller.handle(image, request).map(Answer::Admin),
             Call::AllocateProducerIds => controller

@@ -1,11 +1,11 @@
-//! The connections between voters.
+//! The connections between controllers.
 //!
-//! Each voter calls each other one and sends its messages that way; only pulses come back. Both
+//! Each calls each of its contacts and sends its messages that way; only pulses come back. Both
 //! directions are thus never quiet for long, and either end gives up a connection that is.
 //! Messages may be lost, and Raft sends again what matters.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -16,7 +16,9 @@ use protocol::BrokerId;
 
 use super::Shared;
 use super::driver::Event;
+use super::membership::Membership;
 use super::messages::{Message, Pulse};
+use super::voter::Contacts;
 use crate::host::{Host, timeout};
 use crate::peer::{self, Address, Channel, Hello, PeerError, Purpose};
 
@@ -25,59 +27,88 @@ const FIRST_PAUSE: Duration = Duration::from_millis(1);
 /// The other end logs each call that it refuses.
 const PAUSE_AFTER_MISMATCH: Duration = Duration::from_secs(5);
 
-#[derive(Default)]
-pub(super) struct Links(RefCell<BTreeMap<BrokerId, Link>>);
+/// Dropping it ends its task.
+type Task = oneshot::Sender<()>;
 
-/// Dropping it ends its tasks.
+/// None once this node takes no further part.
+pub(super) struct Links(RefCell<Option<Open>>);
+
+#[derive(Default)]
+struct Open {
+    calling: BTreeMap<BrokerId, Link>,
+    listening: BTreeMap<BrokerId, Task>,
+    searching: Vec<Task>,
+}
+
 struct Link {
+    /// Never empty. A change leaves a working connection alone.
+    addresses: Rc<RefCell<Vec<Address>>>,
     outbox: mpsc::Sender<Message>,
     /// Cuts the pause before the next call short.
     nudge: mpsc::Sender<()>,
-    _calling: oneshot::Sender<()>,
-    listening: Option<oneshot::Sender<()>>,
+    _task: Task,
 }
 
 impl Links {
+    pub(super) fn new() -> Self {
+        Self(RefCell::new(Some(Open::default())))
+    }
+
     pub(super) fn send(&self, node_id: BrokerId, message: Message) {
-        if let Some(link) = self.0.borrow_mut().get_mut(&node_id) {
-            link.outbox.try_send(message).ok();
-        }
+        self.change(|open| open.calling.get_mut(&node_id)?.outbox.try_send(message).ok());
     }
 
     pub(super) fn close(&self) {
         self.0.take();
     }
-}
 
-/// Starts calling every other voter.
-pub(super) fn start<H: Host>(shared: &Rc<Shared<H>>) {
-    let others = shared.config.voters.iter().filter(|(id, _)| *id != shared.config.node_id);
-    for (node_id, address) in others.cloned() {
-        let (outbox, queued) = mpsc::channel(QUEUED_MESSAGES_MAX);
-        let (nudge, nudges) = mpsc::channel(0);
-        let caller = Caller { shared: Rc::clone(shared), node_id, address, queued, nudges };
-        let _calling = spawn_until_dropped(&shared.host, caller.run());
-        let link = Link { outbox, nudge, _calling, listening: None };
-        shared.links.0.borrow_mut().insert(node_id, link);
+    fn change<T>(&self, change: impl FnOnce(&mut Open) -> T) {
+        self.0.borrow_mut().as_mut().map(change);
     }
 }
 
-/// Listens to a voter's newest connection. Nothing more is heard from an earlier one, which
+/// Starts asking who is at the bootstrap addresses, whenever no leader is known.
+pub(super) fn search<H: Host>(shared: &Rc<Shared<H>>) {
+    let start = |address: &Address| {
+        spawn_until_dropped(&shared.host, probe(Rc::clone(shared), address.clone()))
+    };
+    shared.links.change(|open| open.searching.extend(shared.config.bootstrap.iter().map(start)));
+}
+
+/// Calls these nodes from now on, and no others.
+pub(super) fn call<H: Host>(shared: &Rc<Shared<H>>, contacts: Contacts) {
+    shared.links.change(|Open { calling, .. }| {
+        calling.retain(|node_id, _| contacts.contains_key(node_id));
+        for (node_id, addresses) in contacts {
+            let link = calling.entry(node_id).or_insert_with(|| Caller::start(shared, node_id));
+            link.addresses.replace(addresses);
+        }
+    });
+}
+
+/// Listens to a node's newest connection. Nothing more is heard from an earlier one, which
 /// [`founding`](super::founding) relies on.
 pub(super) fn accept<H: Host>(shared: &Rc<Shared<H>>, channel: Channel<H>) {
     let node_id = channel.remote.node_id;
-    let mut links = shared.links.0.borrow_mut();
-    let Some(link) = links.get_mut(&node_id) else {
-        return tracing::warn!("Refused node {node_id}: it is not another voter of this quorum");
-    };
-    link.listening = Some(spawn_until_dropped(&shared.host, listen(Rc::clone(shared), channel)));
-    link.nudge.try_send(()).ok();
+    shared.links.change(|Open { calling, listening, .. }| {
+        listening.retain(|&id, task| id != node_id && !task.is_canceled());
+        let problem = if shared.config.is_alone() {
+            "this node is set up as the only voter"
+        } else if node_id == shared.config.node_id {
+            "that is this node's id"
+        } else if listening.len() >= Membership::MEMBERS_MAX {
+            "there are too many"
+        } else {
+            let task = spawn_until_dropped(&shared.host, listen(Rc::clone(shared), channel));
+            listening.insert(node_id, task);
+            calling.entry(node_id).and_modify(|link| _ = link.nudge.try_send(()));
+            return;
+        };
+        tracing::warn!("Refused controller {node_id}: {problem}");
+    });
 }
 
-fn spawn_until_dropped(
-    host: &impl Host,
-    task: impl Future<Output = ()> + 'static,
-) -> oneshot::Sender<()> {
+fn spawn_until_dropped(host: &impl Host, task: impl Future<Output = ()> + 'static) -> Task {
     let (handle, dropped) = oneshot::channel();
     host.spawn(or(async { dropped.await.unwrap_or_default() }, task));
     handle
@@ -103,27 +134,78 @@ async fn listen<H: Host>(shared: Rc<Shared<H>>, channel: Channel<H>) {
         }
     };
     let error = or(receiving, pulsing).await;
-    tracing::debug!("The connection from voter {node_id} has ended: {error}");
+    tracing::debug!("The connection from controller {node_id} has ended: {error}");
 }
 
-/// Keeps a connection to one voter.
+async fn probe<H: Host>(shared: Rc<Shared<H>>, address: Address) {
+    let mut logged = String::new();
+    loop {
+        let mut pause = shared.config.tick() * 2;
+        if shared.voter.borrow().view().leader.is_none() {
+            match connect(&shared, &address, Purpose::Probe).await {
+                Ok(channel) => {
+                    shared.tell(Event::Found(channel.remote.node_id, address.clone())).await
+                }
+                Err(error) => {
+                    pause = if error.is_mismatch() { PAUSE_AFTER_MISMATCH } else { pause };
+                    if std::mem::replace(&mut logged, error.to_string()) != logged {
+                        tracing::warn!("Found no controller at {address}: {error}");
+                    }
+                }
+            }
+        }
+        shared.host.sleep(pause).await;
+    }
+}
+
+async fn connect<H: Host>(
+    shared: &Shared<H>,
+    address: &Address,
+    purpose: Purpose,
+) -> Result<Channel<H>, PeerError> {
+    let Shared { host, config, .. } = shared;
+    let connecting = peer::connect(host, address, Hello { purpose, ..shared.hello() });
+    let channel = timeout(host, config.election_timeout, connecting).await;
+    let channel = channel.unwrap_or(Err(PeerError::Silent))?;
+    shared.check_generation(&channel.remote).await.map(|()| channel)
+}
+
+/// Keeps a connection to one node.
 struct Caller<H: Host> {
     shared: Rc<Shared<H>>,
     node_id: BrokerId,
-    address: Address,
+    addresses: Rc<RefCell<Vec<Address>>>,
     queued: mpsc::Receiver<Message>,
     nudges: mpsc::Receiver<()>,
 }
 
 impl<H: Host> Caller<H> {
+    fn start(shared: &Rc<Shared<H>>, node_id: BrokerId) -> Link {
+        let (outbox, queued) = mpsc::channel(QUEUED_MESSAGES_MAX);
+        let (nudge, nudges) = mpsc::channel(0);
+        let addresses = Rc::<RefCell<_>>::default();
+        let caller = Self {
+            shared: Rc::clone(shared),
+            node_id,
+            addresses: addresses.clone(),
+            queued,
+            nudges,
+        };
+        Link { addresses, outbox, nudge, _task: spawn_until_dropped(&shared.host, caller.run()) }
+    }
+
     async fn run(mut self) {
-        let (host, tick) = (self.shared.host.clone(), self.shared.config.tick());
-        let mut pause = FIRST_PAUSE;
-        let mut logged = String::new();
+        let (host, tick, node_id) =
+            (self.shared.host.clone(), self.shared.config.tick(), self.node_id);
+        let (mut pause, mut failures) = (FIRST_PAUSE, 0);
+        let (mut last_reached, mut logged) = (None, BTreeSet::new());
         loop {
-            let began = host.now();
-            let (problem, is_mismatch) = match self.connect().await {
-                Ok(channel) if channel.remote.node_id == self.node_id => {
+            let (began, addresses) = (host.now(), self.addresses.borrow().clone());
+            let (address, is_only) = (&addresses[failures % addresses.len()], addresses.len() == 1);
+            let (problem, is_mismatch) = match connect(&self.shared, address, Purpose::Quorum).await
+            {
+                Ok(channel) if channel.remote.node_id == node_id => {
+                    last_reached = Some(address.clone());
                     let error = self.carry(channel).await;
                     if host.now() >= began + tick {
                         pause = FIRST_PAUSE;
@@ -131,34 +213,27 @@ impl<H: Host> Caller<H> {
                     }
                     (error.to_string(), false)
                 }
-                Ok(channel) => (format!("node {} answers there", channel.remote.node_id), true),
+                Ok(channel) => {
+                    failures += 1;
+                    (format!("node {} answers there", channel.remote.node_id), true)
+                }
                 Err(error) => {
-                    if error.is_refused() {
-                        self.shared.tell(Event::Gone(self.node_id)).await;
+                    failures += 1;
+                    if error.is_refused() && (is_only || last_reached.as_ref() == Some(address)) {
+                        self.shared.tell(Event::Gone(node_id)).await;
                     }
                     (error.to_string(), error.is_mismatch())
                 }
             };
-            if problem != logged {
-                tracing::warn!(
-                    "Cannot reach voter {} at {}: {problem}",
-                    self.node_id,
-                    self.address
-                );
-                logged = problem;
+            let line = format!("Cannot reach controller {node_id} at {address}: {problem}");
+            if !logged.contains(&line) {
+                tracing::warn!("{line}");
+                logged.insert(line);
             }
-            let wait = if is_mismatch { PAUSE_AFTER_MISMATCH } else { pause };
+            let wait = if is_mismatch && is_only { PAUSE_AFTER_MISMATCH } else { pause };
             timeout(&host, wait, self.nudges.next()).await;
             pause = (pause * 2).min(tick);
         }
-    }
-
-    async fn connect(&self) -> Result<Channel<H>, PeerError> {
-        let Shared { host, config, .. } = &*self.shared;
-        let cluster_id = self.shared.cluster_id();
-        let hello = Hello { purpose: Purpose::Quorum, node_id: config.node_id, cluster_id };
-        let connecting = peer::connect(host, &self.address, hello);
-        timeout(host, config.election_timeout, connecting).await.unwrap_or(Err(PeerError::Silent))
     }
 
     /// Sends messages for as long as the connection lasts.

@@ -1,9 +1,10 @@
 //! The embedded quorum: Raft among the controller nodes.
 //!
 //! [`Voter`] holds all the rules and does no I/O. One task, the [`Driver`], feeds it events and
-//! keeps its [`log`]; a pair of tasks for each other voter, its [`links`], carries the messages.
+//! keeps its [`log`]; a pair of tasks for each other controller, its [`links`], carries the messages.
 //! Only [`consensus`] knows the `raft` crate.
 
+mod config;
 mod consensus;
 mod driver;
 mod founding;
@@ -12,28 +13,35 @@ mod links;
 mod log;
 mod membership;
 mod messages;
+mod offline;
+mod seed;
 #[cfg(test)]
 mod tests;
 mod voter;
 
 use std::cell::RefCell;
 use std::future::poll_fn;
-use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
+pub(crate) use config::RaftConfig;
 use driver::{Driver, Event};
 use futures_channel::{mpsc, oneshot};
 use links::Links;
 use log::{Checkpoint, Log};
 use membership::Identity;
-use protocol::{BrokerId, Str, Uuid};
-use voter::Voter;
+pub(crate) use offline::{MetadataCopy, Rescue, found};
+use protocol::{Str, Uuid};
+pub(crate) use seed::Seed;
+use voter::{Verdict, Voter};
 
-use super::{ControllerEpoch, MetadataOffset, NotLeader, Quorum, QuorumDescription, QuorumView};
+use super::{
+    ControllerEpoch, MetadataOffset, NotLeader, Quorum, QuorumDescription, QuorumView, Refusal,
+    Roll, VoterChange,
+};
 use crate::host::{Host, timeout};
 use crate::metadata::Record;
-use crate::peer::{Address, Channel};
+use crate::peer::{Channel, Hello, PeerError};
 use crate::stored::DiskError;
 
 /// Besides these, each task that is sending has room for one.
@@ -42,21 +50,6 @@ const EVENTS_MAX: usize = 16;
 /// A handle on this node's part in the quorum, which runs for as long as the process.
 #[derive(Clone)]
 pub(crate) struct Raft<H: Host>(Rc<Shared<H>>);
-
-#[derive(Clone, Debug)]
-pub(crate) struct RaftConfig {
-    pub(crate) node_id: BrokerId,
-    /// The quorum's alone. It is made if it is missing, inside a directory that exists.
-    pub(crate) directory: PathBuf,
-    /// Just this node, or none, is a quorum of one, which needs no network.
-    pub(crate) voters: Vec<(BrokerId, Address)>,
-    /// What this node's other directories say.
-    pub(crate) cluster_id: Option<Str>,
-    /// A silent leader is replaced after one to two of these, and a silent connection after one.
-    pub(crate) election_timeout: Duration,
-    /// A snapshot replaces the log once that has grown by this much, and by the last one's size.
-    pub(crate) snapshot_interval_bytes: u64,
-}
 
 /// What the handles and the tasks have in common.
 struct Shared<H: Host> {
@@ -90,18 +83,18 @@ impl<H: Host> Raft<H> {
             config,
             voter: RefCell::new(voter),
             events,
-            links: Links::default(),
+            links: Links::new(),
             watchers: RefCell::default(),
             failure: RefCell::default(),
         });
         let mut driver = Driver::new(Rc::clone(&shared), log);
         driver.settle().await?;
-        links::start(&shared);
+        links::search(&shared);
         shared.host.spawn(driver.run(inbox));
         Ok(Self(shared))
     }
 
-    /// Takes over a connection that another voter has made.
+    /// Takes over a connection that another controller has made.
     pub(crate) fn accept(&self, channel: Channel<H>) {
         links::accept(&self.0, channel);
     }
@@ -109,6 +102,27 @@ impl<H: Host> Raft<H> {
     /// The cluster id for this node's [`Hello`](crate::peer::Hello)s.
     pub(crate) fn cluster_id(&self) -> Option<Str> {
         self.0.cluster_id()
+    }
+
+    /// The directory's id, by which an operator names this voter.
+    pub(crate) fn directory_id(&self) -> Uuid {
+        self.0.voter.borrow().identity.directory_id
+    }
+
+    /// Ends this node's part if the other knows that a rescue has replaced its quorum.
+    pub(crate) async fn check_generation(&self, remote: &Hello) -> Result<(), PeerError> {
+        self.0.check_generation(remote).await
+    }
+
+    /// Ends, for one caller, if the metadata log cannot be written or has been replaced. The node
+    /// then takes no further part.
+    pub(crate) async fn failed(&self) -> DiskError {
+        loop {
+            if let Some(error) = self.0.failure.take() {
+                return error;
+            }
+            self.changed().await;
+        }
     }
 }
 
@@ -142,14 +156,14 @@ impl<H: Host> Quorum for Raft<H> {
     }
 
     fn describe(&self) -> QuorumDescription {
-        let Shared { host, config, voter, .. } = &*self.0;
-        voter.borrow().describe(config, host.now(), host.wall_ms())
+        let Shared { host, voter, .. } = &*self.0;
+        voter.borrow().describe(host.now(), host.wall_ms())
     }
 
     async fn resign(&self) {
         let Shared { host, config, .. } = &*self.0;
         let own = Some(config.node_id);
-        if config.is_alone() || self.view().leader != own {
+        if self.roll().voters.len() == 1 || self.view().leader != own {
             return;
         }
         let succession = async {
@@ -161,10 +175,34 @@ impl<H: Host> Quorum for Raft<H> {
         timeout(host, config.election_timeout / 2, succession).await;
     }
 
-    async fn failed(&self) -> DiskError {
+    fn roll(&self) -> Roll {
+        self.0.voter.borrow().roll()
+    }
+
+    async fn change_voters(
+        &self,
+        change: VoterChange,
+        patience: Duration,
+    ) -> Result<Result<(), Refusal>, NotLeader> {
+        let Shared { host, config, .. } = &*self.0;
+        let began = host.now();
+        let (epoch, offset) = loop {
+            let (reply, verdict) = oneshot::channel();
+            self.0.tell(Event::Request(change, reply)).await;
+            match verdict.await.unwrap_or(Verdict::NotLeader) {
+                Verdict::Proposed(epoch, offset) => break (epoch, offset),
+                Verdict::NotYet(_) if host.now() - began < patience => {
+                    host.sleep(config.tick()).await
+                }
+                Verdict::NotYet(refusal) | Verdict::Refused(refusal) => return Ok(Err(refusal)),
+                Verdict::NotLeader => return Err(NotLeader),
+            }
+        };
         loop {
-            if let Some(error) = self.0.failure.take() {
-                return error;
+            match self.view() {
+                view if view.epoch == epoch && view.offset >= offset => return Ok(Ok(())),
+                view if view.epoch == epoch && view.leader == Some(config.node_id) => {}
+                _ => return Err(NotLeader),
             }
             self.changed().await;
         }
@@ -177,52 +215,25 @@ impl<H: Host> Shared<H> {
         self.config.cluster_id.clone().or_else(of_image)
     }
 
+    fn hello(&self) -> Hello {
+        let (node_id, generation) = (self.config.node_id, self.voter.borrow().generation);
+        Hello { node_id, cluster_id: self.cluster_id(), generation, ..Hello::default() }
+    }
+
+    async fn check_generation(&self, remote: &Hello) -> Result<(), PeerError> {
+        let is_kin = remote.cluster_id.is_some() && remote.cluster_id == self.cluster_id();
+        if is_kin && self.voter.borrow().is_older_than(remote.generation) {
+            self.tell(Event::Superseded(remote.node_id)).await;
+            return Err(PeerError::Superseded(remote.node_id));
+        }
+        Ok(())
+    }
+
     /// Hands an event to the driver, or drops it if that has failed.
     async fn tell(&self, event: Event) {
         let mut events = self.events.clone();
         if events.try_send(event).is_ok() {
             poll_fn(|context| events.poll_ready(context)).await.ok();
-        }
-    }
-}
-
-impl RaftConfig {
-    /// Replaying this much takes a few tens of milliseconds.
-    pub(crate) const SNAPSHOT_INTERVAL_BYTES: u64 = 2 << 20;
-
-    fn is_alone(&self) -> bool {
-        self.voters.iter().all(|&(id, _)| id == self.node_id)
-    }
-
-    /// In order.
-    fn voter_ids(&self) -> Vec<BrokerId> {
-        let mut ids: Vec<_> = self.voters.iter().map(|&(id, _)| id).collect();
-        ids.sort();
-        if ids.is_empty() { vec![self.node_id] } else { ids }
-    }
-
-    /// The time between heartbeats.
-    fn tick(&self) -> Duration {
-        (self.election_timeout / consensus::ELECTION_TICKS).max(Duration::from_millis(1))
-    }
-
-    fn check(&self, checkpoint: &Checkpoint) -> Result<(), String> {
-        let numbers = |ids: &[BrokerId]| ids.iter().map(|id| id.0).collect::<Vec<_>>();
-        let (own, owner) = (self.node_id, checkpoint.identity.node_id);
-        let founders: Vec<_> = checkpoint.founders.iter().map(|founder| founder.node_id).collect();
-        let (founders, voters) = (numbers(&founders), numbers(&self.voter_ids()));
-        if owner != own {
-            Err(format!("it is node {owner}'s, and this is node {own}"))
-        } else if !voters.contains(&own.0) {
-            Err(format!("node {own} is not one of the voters {voters:?}"))
-        } else if !founders.is_empty() && founders != voters {
-            Err(format!("its quorum has the voters {founders:?}, and the settings name {voters:?}"))
-        } else if let Some(own) = &self.cluster_id
-            && let Some(found) = checkpoint.cluster_id().filter(|found| found != own)
-        {
-            Err(format!("it is of cluster {found:?}, and this node of cluster {own:?}"))
-        } else {
-            Ok(())
         }
     }
 }

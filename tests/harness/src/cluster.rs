@@ -14,15 +14,14 @@ use protocol::messages::describe_topic_partitions::{
 use protocol::messages::metadata::MetadataRequest;
 
 use crate::broker::cores;
-use crate::{Broker, Client, Settings, Signal, eventually_some, free_address};
+use crate::{Broker, Chroot, Client, Ensemble, Settings, Signal, eventually_some, free_address};
 
 /// Nodes are named by their ids. Brokers have 1, 2 and 3 shards in turn.
-///
-/// Only [`Metadata`], `store_settings` and [`quorum`](Self::quorum) know where the metadata is kept.
 pub struct Cluster {
     binary: PathBuf,
     settings: Vec<(String, String)>,
     voters: BTreeMap<i32, SocketAddr>,
+    chroot: Option<Chroot>,
     nodes: BTreeMap<i32, Broker>,
     /// Where the nodes that are brokers serve clients.
     addresses: BTreeMap<i32, SocketAddr>,
@@ -37,6 +36,34 @@ pub enum Metadata {
     OnBrokers,
     /// So many nodes that are only voters, with ids from 101.
     OnControllers(i32),
+    /// A chroot of its own in the [shared](Ensemble::shared) ensemble.
+    InZooKeeper,
+}
+
+/// Makes two tests of each function that takes a [`Metadata`]. The one on ZooKeeper needs Java.
+#[macro_export]
+macro_rules! on_each_store {
+    ($($test:ident),* $(,)?) => {$(
+        mod $test {
+            #[test]
+            fn embedded() {
+                super::$test($crate::Metadata::OnBrokers);
+            }
+
+            #[cfg(feature = "stock-clients")]
+            #[test]
+            fn zookeeper() {
+                super::$test($crate::Metadata::InZooKeeper);
+            }
+        }
+    )*};
+}
+
+impl Metadata {
+    /// The same store, set up so that it works however many brokers are down.
+    pub fn apart_from_brokers(self) -> Self {
+        if let Self::OnBrokers = self { Self::OnControllers(1) } else { self }
+    }
 }
 
 /// What a broker says of a partition. Lists other than `replicas` are sorted.
@@ -56,14 +83,36 @@ impl Cluster {
         metadata: Metadata,
         settings: Settings<'_>,
     ) -> Self {
-        let voter_ids = match metadata {
-            Metadata::OnBrokers => 1..=brokers.min(3),
-            Metadata::OnControllers(count) => 101..=100 + count,
+        let (voter_ids, chroot) = match metadata {
+            Metadata::OnBrokers => ((1..=brokers.min(3)).collect(), None),
+            Metadata::OnControllers(count) => ((101..=100 + count).collect(), None),
+            Metadata::InZooKeeper => (Vec::new(), Some(Ensemble::shared().new_chroot())),
         };
+        Self::with_store(binary.into(), brokers, voter_ids, chroot, settings)
+    }
+
+    /// The same, with the metadata in an ensemble of the caller's.
+    pub fn in_zookeeper(
+        binary: impl Into<PathBuf>,
+        brokers: i32,
+        chroot: &Chroot,
+        settings: Settings<'_>,
+    ) -> Self {
+        Self::with_store(binary.into(), brokers, Vec::new(), Some(chroot.clone()), settings)
+    }
+
+    fn with_store(
+        binary: PathBuf,
+        brokers: i32,
+        voter_ids: Vec<i32>,
+        chroot: Option<Chroot>,
+        settings: Settings<'_>,
+    ) -> Self {
         let mut cluster = Self {
-            binary: binary.into(),
+            binary,
+            chroot,
             settings: settings.iter().map(|&(name, value)| (name.into(), value.into())).collect(),
-            voters: voter_ids.clone().map(|id| (id, free_address())).collect(),
+            voters: voter_ids.iter().map(|&id| (id, free_address())).collect(),
             nodes: BTreeMap::new(),
             addresses: (1..=brokers).map(|id| (id, free_address())).collect(),
             awake: BTreeSet::new(),
@@ -176,7 +225,31 @@ impl Cluster {
     /// The id of the active controller, once there is one.
     #[track_caller]
     pub fn controller(&self) -> i32 {
-        self.quorum().leader_id.0
+        let Some(chroot) = &self.chroot else { return self.quorum().leader_id.0 };
+        eventually_some("a controller that is awake", || {
+            let json = chroot.text("/controller")?;
+            let digits = json.split_once(r#""brokerid":"#)?.1.split([',', '}']).next()?;
+            digits.parse().ok().filter(|id| self.awake.contains(id) || !self.nodes.contains_key(id))
+        })
+    }
+
+    #[track_caller]
+    pub fn chroot(&self) -> &Chroot {
+        self.chroot.as_ref().expect("the metadata is not in ZooKeeper")
+    }
+
+    /// Makes the brokers of a cluster on ZooKeeper the voters of a quorum, from their next starts on.
+    pub fn switch_to_voters(&mut self) {
+        self.chroot = None;
+        for id in Vec::from_iter(self.nodes.keys().copied()) {
+            let address = self.add_listener(id, "CONTROLLER");
+            self.voters.insert(id, address);
+        }
+        let mut nodes = std::mem::take(&mut self.nodes);
+        for node in nodes.values_mut() {
+            self.store_settings(node.unset("zookeeper.connect"), &["broker", "controller"]);
+        }
+        self.nodes = nodes;
     }
 
     /// The metadata quorum as its leader sees it, once it has one.
@@ -252,6 +325,12 @@ impl Cluster {
     }
 
     fn store_settings(&self, node: &mut Broker, roles: &[&str]) {
+        if let Some(chroot) = &self.chroot {
+            // Unless a test says otherwise, it cannot get anywhere by waiting for a session to end.
+            node.set("zookeeper.session.timeout.ms", "3600000");
+            node.set("zookeeper.connect", &chroot.connect_string());
+            return;
+        }
         let voters: Vec<_> = self.voters.iter().map(|(id, at)| format!("{id}@{at}")).collect();
         node.set("process.roles", &roles.join(","))
             .set("controller.listener.names", "CONTROLLER")

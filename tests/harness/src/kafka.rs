@@ -13,7 +13,7 @@ const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../kafka/kafka");
 const BASE_SETTINGS: &str = include_str!("../../kafka/server.properties");
 
 /// A test's JVM is short-lived: spend nothing on the optimizing compiler or on collector threads.
-const JVM_OPTIONS: &str = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData";
+pub(crate) const JVM_OPTIONS: &str = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData";
 
 /// A single KRaft node with id 1, on a loopback host and in a directory of its own.
 pub struct Kafka {

@@ -10,6 +10,7 @@ mod command;
 mod kafka;
 mod process;
 mod wait;
+mod zookeeper;
 
 pub use address::free_address;
 pub use broker::Broker;
@@ -20,6 +21,7 @@ pub use kafka::Kafka;
 pub use process::Process;
 pub use rustix::process::Signal;
 pub use wait::{PATIENCE, eventually, eventually_some};
+pub use zookeeper::{Chroot, Ensemble, Loss, NO_AUTH, Proxy};
 
 /// Kafka's settings, as names and values.
 pub type Settings<'a> = &'a [(&'a str, &'a str)];

@@ -67,10 +67,13 @@ pub(super) async fn accept_voters<H: Host>(
 ) {
     loop {
         let socket = host.accept(&listener).await.unwrap();
-        let hello = Hello { purpose: Purpose::Quorum, node_id, cluster_id: raft.cluster_id() };
+        let hello = Hello { node_id, ..raft.0.hello() };
         let (host, raft) = (host.clone(), raft.clone());
         host.clone().spawn(async move {
-            if let Ok(channel) = peer::accept(&host, socket, hello).await {
+            if let Ok(channel) = peer::accept(&host, socket, hello).await
+                && raft.check_generation(&channel.remote).await.is_ok()
+                && channel.remote.purpose == Purpose::Quorum
+            {
                 raft.accept(channel);
             }
         });
@@ -89,9 +92,10 @@ impl Rig {
                 node_id: *node_id,
                 directory: DIRECTORY.into(),
                 voters: voters.clone(),
-                cluster_id: None,
+                address: Some(address.clone()),
                 election_timeout: ELECTION_TIMEOUT,
                 snapshot_interval_bytes: 8 << 10,
+                ..RaftConfig::default()
             },
             opened: Rc::default(),
         };

@@ -1,0 +1,163 @@
+//! Java's login configuration: `Section { a.LoginModule required name="value" ...; };`
+
+use std::collections::BTreeMap;
+use std::iter::Peekable;
+use std::vec::IntoIter;
+
+use crate::Secret;
+
+/// One login module and its options.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Login {
+    pub module: String,
+    pub options: BTreeMap<String, Secret>,
+}
+
+/// It quotes nothing, since any word may be a part of a password.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("this is not in JAAS's syntax: {0} is missing")]
+pub struct JaasError(&'static str);
+
+#[derive(PartialEq)]
+enum Token {
+    Word(String),
+    Mark(char),
+}
+
+struct Tokens(Peekable<IntoIter<Token>>);
+
+impl Login {
+    /// Reads the value of a setting like `sasl.jaas.config`.
+    pub fn parse(text: &str) -> Result<Self, JaasError> {
+        let mut tokens = Tokens::new(text)?;
+        let login = tokens.login()?;
+        if tokens.0.peek().is_some() {
+            Err(JaasError("the end, after one login"))
+        } else {
+            Ok(login)
+        }
+    }
+
+    /// Reads a file's text, and returns the first login of the section with this name.
+    pub fn find(text: &str, section: &str) -> Result<Option<Self>, JaasError> {
+        let mut tokens = Tokens::new(text)?;
+        while tokens.0.peek().is_some() {
+            let name = tokens.word("a section's name")?;
+            tokens.mark('{', "a '{'")?;
+            while !tokens.take('}') {
+                let login = tokens.login()?;
+                if name == section {
+                    return Ok(Some(login));
+                }
+            }
+            tokens.mark(';', "a ';' after a section")?;
+        }
+        Ok(None)
+    }
+}
+
+impl Tokens {
+    fn new(text: &str) -> Result<Self, JaasError> {
+        const MARKS: [char; 4] = ['{', '}', '=', ';'];
+        let (mut tokens, mut rest) = (Vec::new(), text.trim_start());
+        while let Some(first) = rest.chars().next() {
+            if rest.starts_with("//") {
+                rest = rest.split_once('\n').map_or("", |(_, after)| after);
+            } else if let Some(comment) = rest.strip_prefix("/*") {
+                rest = comment.split_once("*/").ok_or(JaasError("the end of a comment"))?.1;
+            } else if MARKS.contains(&first) {
+                tokens.push(Token::Mark(first));
+                rest = &rest[1..];
+            } else if first == '"' || first == '\'' {
+                let word;
+                (word, rest) = unquote(&rest[1..], first).ok_or(JaasError("a closing quote"))?;
+                tokens.push(Token::Word(word));
+            } else {
+                let end = rest.find(|c: char| c.is_whitespace() || MARKS.contains(&c));
+                let word;
+                (word, rest) = rest.split_at(end.unwrap_or(rest.len()));
+                tokens.push(Token::Word(word.into()));
+            }
+            rest = rest.trim_start();
+        }
+        Ok(Self(tokens.into_iter().peekable()))
+    }
+
+    fn login(&mut self) -> Result<Login, JaasError> {
+        let module = self.word("a login module")?;
+        self.word("a flag such as 'required'")?;
+        let mut options = BTreeMap::new();
+        while !self.take(';') {
+            let name = self.word("a ';' after the options")?;
+            self.mark('=', "an option's '='")?;
+            options.insert(name, Secret::new(self.word("an option's value")?));
+        }
+        Ok(Login { module, options })
+    }
+
+    fn word(&mut self, what: &'static str) -> Result<String, JaasError> {
+        match self.0.next() {
+            Some(Token::Word(word)) => Ok(word),
+            _ => Err(JaasError(what)),
+        }
+    }
+
+    fn mark(&mut self, mark: char, what: &'static str) -> Result<(), JaasError> {
+        self.take(mark).then_some(()).ok_or(JaasError(what))
+    }
+
+    fn take(&mut self, mark: char) -> bool {
+        self.0.next_if_eq(&Token::Mark(mark)).is_some()
+    }
+}
+
+/// The text up to the closing quote, and what follows that.
+fn unquote(text: &str, quote: char) -> Option<(String, &str)> {
+    let (mut word, mut chars) = (String::new(), text.chars());
+    loop {
+        word.push(match chars.next()? {
+            c if c == quote => return Some((word, chars.as_str())),
+            '\\' => match chars.next()? {
+                'n' => '\n',
+                'r' => '\r',
+                't' => '\t',
+                c => c,
+            },
+            c => c,
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_section_is_found_among_others_and_comments() {
+        let file = r#"
+            // For the brokers.
+            KafkaServer { a.Plain required user_x="}"; b.Scram optional; };
+            /* Client { not this }; */
+            Client {
+                a.Digest required username=kafka password="p;=\"\\ /* x";
+            };"#;
+        let Login { module, options } = Login::find(file, "Client").unwrap().unwrap();
+        let values = Vec::from_iter(options.values().map(Secret::expose));
+        assert_eq!((&*module, values), ("a.Digest", vec![r#"p;="\ /* x"#, "kafka"]));
+        assert_eq!(Login::find(file, "Other"), Ok(None));
+    }
+
+    #[test]
+    fn a_mistake_is_named_without_a_word_of_the_text() {
+        for text in [
+            "",
+            "a.B required password=secret",
+            "a.B required password=\"secret;",
+            "a.B required secret;",
+            "a.B required; secret",
+            "/* secret",
+        ] {
+            assert!(!Login::parse(text).unwrap_err().to_string().contains("secret"), "{text}");
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! Reading credentials as Kafka's users keep them: key stores in JKS, PKCS12 or PEM, and JAAS logins.
+//!
+//! No error and no `Debug` output of this crate shows a secret.
+
+mod jaas;
+mod jks;
+mod store;
+
+use std::fmt;
+
+pub use jaas::{JaasError, Login};
+pub use store::{Identity, StoreError, TrustStore};
+
+/// A password, or the text of a private key.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Secret(String);
+
+impl Secret {
+    pub fn new(text: impl Into<String>) -> Self {
+        Self(text.into())
+    }
+
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("[hidden]")
+    }
+}
