@@ -8,14 +8,17 @@
 //! | any | the value |
 //! | 4 | CRC-32C of all the above |
 
+mod room;
+
 use std::io;
 use std::path::{Path, PathBuf};
 
 use bytes::{BufMut, Bytes};
 use protocol::Wire;
 use protocol::records::crc32c;
+pub(crate) use room::{MissingSpares, with_room};
 
-use crate::host::{Disk, Open, Urgency};
+use crate::host::{Clock, Disk, Open, Urgency};
 
 /// A value that has a file to itself.
 pub(crate) trait Stored: Wire {
@@ -42,8 +45,43 @@ impl DiskError {
         Self::Damaged { path: path.to_owned(), problem: problem.to_string() }
     }
 
+    pub(crate) fn path(&self) -> &Path {
+        let (Self::Io { path, .. }
+        | Self::Damaged { path, .. }
+        | Self::UnknownVersion { path, .. }
+        | Self::Foreign { path, .. }) = self;
+        path
+    }
+
+    pub(crate) fn kind(&self) -> Option<io::ErrorKind> {
+        if let Self::Io { source, .. } = self { Some(source.kind()) } else { None }
+    }
+
     pub(crate) fn is_not_found(&self) -> bool {
-        matches!(self, Self::Io { source, .. } if source.kind() == io::ErrorKind::NotFound)
+        self.kind() == Some(io::ErrorKind::NotFound)
+    }
+
+    /// Whether the call may be repeated once there is room. A sync never may: the kernel has dropped
+    /// what it could not write.
+    pub(crate) fn is_full(&self) -> bool {
+        use io::ErrorKind::{QuotaExceeded, StorageFull};
+        matches!(self.kind(), Some(StorageFull | QuotaExceeded))
+            && !matches!(self, Self::Io { action: "sync", .. })
+    }
+
+    /// Whether something that was stored cannot be had back.
+    pub(crate) fn is_damage(&self) -> bool {
+        matches!(self, Self::Damaged { .. } | Self::Io { action: "read", .. })
+            || self.is_not_found()
+    }
+
+    /// Whether the disk is to blame, and not its filling, one file's contents or a name.
+    pub(crate) fn is_disk_fault(&self) -> bool {
+        use io::ErrorKind::{AlreadyExists, InvalidFilename, IsADirectory, NotADirectory};
+        let of_names = [AlreadyExists, InvalidFilename, IsADirectory, NotADirectory];
+        self.kind().is_some_and(|kind| !of_names.contains(&kind))
+            && !self.is_full()
+            && !self.is_damage()
     }
 }
 
@@ -78,17 +116,20 @@ pub(crate) async fn load<T: Stored>(disk: &impl Disk, path: &Path) -> Result<Opt
 
 /// Replaces a file durably. A crash leaves the old contents or the new.
 pub(crate) async fn save<T: Stored>(
-    disk: &impl Disk,
+    disk: &(impl Disk + Clock),
     path: &Path,
     value: &T,
     urgency: Urgency,
 ) -> Result<(), DiskError> {
     let draft = path.with_added_extension("tmp");
-    let file = disk.open(&draft, Open::Empty).await.during("create", &draft)?;
-    disk.write_at(&file, 0, vec![seal(value)]).await.during("write", &draft)?;
-    disk.sync(&file, urgency).await.during("sync", &draft)?;
-    drop(file);
-    disk.rename(&draft, path).await.during("rename", &draft)?;
+    let replace = async || {
+        let file = disk.open(&draft, Open::Empty).await.during("create", &draft)?;
+        disk.write_at(&file, 0, vec![seal(value)]).await.during("write", &draft)?;
+        disk.sync(&file, urgency).await.during("sync", &draft)?;
+        drop(file);
+        disk.rename(&draft, path).await.during("rename", &draft)
+    };
+    with_room(disk, replace).await?;
     sync_parent(disk, path, urgency).await
 }
 

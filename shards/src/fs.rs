@@ -145,6 +145,13 @@ impl File {
         Ok(())
     }
 
+    /// Takes the disk's space for the first `len_bytes`, without writing them.
+    pub async fn allocate(&self, len_bytes: u64) -> io::Result<()> {
+        let entry = opcode::Fallocate::new(self.fd(), len_bytes).build();
+        // SAFETY: the file is held.
+        unsafe { ring::submit(entry, self.clone()) }.await.0.map(drop)
+    }
+
     /// Puts the writes that have ended, and the file's length, on the disk.
     pub async fn sync(&self, urgency: Urgency) -> io::Result<()> {
         self.sync_with(types::FsyncFlags::DATASYNC, urgency).await

@@ -14,25 +14,36 @@ use crate::node::Mount;
 const UNIQUE_MOUNT_ID: StatxFlags = StatxFlags::from_bits_retain(0x4000);
 
 /// Returns `log.dirs` and then `metadata.log.dir`, with the locks that hold them for this process.
+/// Only one that another holds is an error here.
 pub(super) fn lock(settings: &Settings) -> Result<(Vec<Mount>, Vec<File>), Failure> {
     let metadata = settings.metadata_log_dir.iter().filter(|dir| !settings.log_dirs.contains(dir));
-    let lock_one = |path: &Path| {
-        create(path).map_err(|error| format!("cannot create {path:?}: {error}"))?;
-        rustix::fs::access(path, Access::WRITE_OK | Access::EXEC_OK)
-            .map_err(|error| format!("cannot write to {path:?}: {}", io::Error::from(error)))?;
+    let (mut mounts, mut locks) = (Vec::new(), Vec::new());
+    for path in settings.log_dirs.iter().chain(metadata) {
         // Locking the directory itself leaves nothing in one that turns out not to be ours.
-        let directory =
-            File::open(path).map_err(|error| format!("cannot open {path:?}: {error}"))?;
-        directory.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => {
-                format!("{path:?} is locked: another broker uses it, or it is listed twice")
+        let locked = match open(path).map(|directory| (directory.try_lock(), directory)) {
+            Ok((Ok(()), directory)) => Ok(directory),
+            Ok((Err(TryLockError::WouldBlock), _)) => {
+                let problem = "is locked: another broker uses it, or it is listed twice";
+                return Err(format!("{path:?} {problem}").into());
             }
-            TryLockError::Error(error) => format!("cannot lock {path:?}: {error}"),
-        })?;
-        let page_cache = page_cache(&directory).unwrap_or_default().into();
-        Ok((Mount { path: path.to_owned(), page_cache }, directory))
-    };
-    settings.log_dirs.iter().chain(metadata).map(|path| lock_one(path)).collect()
+            Ok((Err(TryLockError::Error(error)), _)) => {
+                Err(format!("cannot lock {path:?}: {error}"))
+            }
+            Err(failure) => Err(failure),
+        };
+        let page_cache = locked.as_ref().ok().and_then(|directory| page_cache(directory).ok());
+        let failure = locked.map(|directory| locks.push(directory)).err();
+        let page_cache = page_cache.unwrap_or_default().into();
+        mounts.push(Mount { path: path.clone(), page_cache, failure });
+    }
+    Ok((mounts, locks))
+}
+
+fn open(path: &Path) -> Result<File, String> {
+    create(path).map_err(|error| format!("cannot create {path:?}: {error}"))?;
+    rustix::fs::access(path, Access::WRITE_OK | Access::EXEC_OK)
+        .map_err(|error| format!("cannot write to {path:?}: {}", io::Error::from(error)))?;
+    File::open(path).map_err(|error| format!("cannot open {path:?}: {error}"))
 }
 
 /// Makes a directory and its parents so that they survive a power cut.

@@ -25,6 +25,11 @@ protocol::message! {
         pub intent: Intent,
         /// Replicas that cannot be used, and that the metadata does not yet show as such.
         pub offline: Vec<PartitionId>,
+        /// Replicas that are to be marked offline if another is in sync. This list and the next name
+        /// the leader epoch that the broker has applied, and count in no other.
+        pub damaged: Vec<(PartitionId, LeaderEpoch)>,
+        /// Replicas that are marked offline, and can be used again.
+        pub restored: Vec<(PartitionId, LeaderEpoch)>,
         /// Of each partition here that has no leader.
         pub logs: Vec<LogEnd>,
     }

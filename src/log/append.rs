@@ -12,7 +12,7 @@ use super::tail::{Copies, Held, Origin};
 use super::{Aborted, Log};
 use crate::config::TopicConfig;
 use crate::host::{Host, Open, Urgency};
-use crate::stored::{DiskError, During};
+use crate::stored::DiskError;
 
 /// A smaller batch is copied: it would keep a whole receive buffer alive, and cost the write
 /// more as a piece of its own.
@@ -34,6 +34,11 @@ impl Appended {
             batch,
             aborted: None,
         }
+    }
+
+    /// That of the buffer which the records keep alive, if they do.
+    pub(crate) fn buffer_capacity(&self) -> usize {
+        self.origin.as_ref().map_or(0, Origin::capacity)
     }
 
     /// How much of the batch goes into the write's own buffer.
@@ -137,9 +142,13 @@ impl<H: Host> Log<H> {
         let place = Place { base_offset: segment.base_offset(), position: segment.size_bytes() };
         let len = batches.iter().map(|appended| appended.batch.header.size_bytes()).sum();
         let entry = self.journal(promise, place, len, |bytes| copy_whole(batches, bytes));
-        let copies = match &entry {
-            Some(entry) => {
-                let copies = entry.kept().await?;
+        let journaled = match &entry {
+            Some(entry) => self.await_entry(entry).await?,
+            None => None,
+        };
+        let entry = entry.filter(|_| journaled.is_some());
+        let copies = match journaled {
+            Some(copies) => {
                 self.stage(segment, &copies.bytes);
                 copies
             }
@@ -169,8 +178,8 @@ impl<H: Host> Log<H> {
         let bytes = copy_small_parts(batches);
         segment.data.write_staged(&self.storage).await?;
         let file = segment.data.get(&self.storage, Open::Existing).await?;
-        let write = self.host().write_at(&file, segment.size_bytes(), gather(batches, &bytes));
-        write.await.during("write", segment.data.path())?;
+        let (to, position) = ((&file, segment.data.path()), segment.size_bytes());
+        self.storage.write_at(to, position, || gather(batches, &bytes)).await?;
         Ok(Copies { origin: Origin::new(bytes.len()), bytes })
     }
 

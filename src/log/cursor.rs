@@ -8,7 +8,7 @@ use protocol::records::{Batch, BatchHeader, Checksum, Marker};
 
 use super::Storage;
 use super::staged::DataFile;
-use crate::host::{Host, Open};
+use crate::host::{Host, Open, Slice};
 use crate::stored::{DiskError, During};
 
 /// Enough to reach, in one read, every header between two entries of a default index.
@@ -75,7 +75,53 @@ impl<'a, H: Host> Cursor<'a, H> {
     /// The current batch's header, if the batch is whole and its CRC is right.
     pub(super) async fn verified_header(&mut self) -> Result<Option<BatchHeader>, DiskError> {
         let Some(header) = self.parse(SCAN_WINDOW_BYTES).await? else { return Ok(None) };
-        let mut checksum = Checksum::new(&header);
+        Ok(self.matches_crc(&header).await?.then_some(header))
+    }
+
+    /// The current batch's header, if the batch is whole.
+    pub(super) async fn unverified_header(&mut self) -> Result<Option<BatchHeader>, DiskError> {
+        self.parse(SCAN_WINDOW_BYTES).await
+    }
+
+    /// Whether all that is left is one batch, whatever its length and its format's number say.
+    pub(super) async fn is_one_batch(&mut self) -> Result<bool, DiskError> {
+        const LENGTH: Range<usize> = 8..12;
+        const MAGIC_AT: usize = 16;
+        let length = (self.end - self.position).saturating_sub(LENGTH.end as u64);
+        let mut front = self.read(BatchHeader::BYTES).await?.to_vec();
+        front[LENGTH].copy_from_slice(&i32::try_from(length).unwrap_or(0).to_be_bytes());
+        front[MAGIC_AT] = 2;
+        match BatchHeader::parse(&front) {
+            Some(header) => self.matches_crc(&header).await,
+            None => Ok(false),
+        }
+    }
+
+    /// Tries every byte after the current one for the start of a good batch that `is_wanted`.
+    pub(super) async fn finds_batch(
+        &mut self,
+        is_wanted: impl Fn(&BatchHeader) -> bool,
+    ) -> Result<bool, DiskError> {
+        /// Records could be made to look like any number of long batches.
+        const CANDIDATES_MAX: usize = 64;
+        let (host, mut candidates, mut slice) = (self.host, 0, Slice::default());
+        while self.end - self.position > BatchHeader::BYTES as u64 && candidates < CANDIDATES_MAX {
+            let bytes = self.peek(self.position + 1, BatchHeader::BYTES, WALK_WINDOW_BYTES).await?;
+            let mut fronts = bytes.windows(BatchHeader::BYTES);
+            let count = fronts.len();
+            let found = fronts.position(|it| BatchHeader::parse(it).is_some_and(|h| is_wanted(&h)));
+            self.position += found.map_or(count, |skipped| skipped + 1) as u64;
+            if found.is_some() && self.verified_header().await?.is_some() {
+                return Ok(true);
+            }
+            candidates += usize::from(found.is_some());
+            slice.pace(host).await;
+        }
+        Ok(false)
+    }
+
+    async fn matches_crc(&mut self, header: &BatchHeader) -> Result<bool, DiskError> {
+        let mut checksum = Checksum::new(header);
         let mut at = self.position + BatchHeader::BYTES as u64;
         let end = self.position + header.size_bytes() as u64;
         while at < end {
@@ -84,7 +130,7 @@ impl<'a, H: Host> Cursor<'a, H> {
             checksum.update(piece);
             at += piece.len() as u64;
         }
-        Ok((checksum.finish() == header.crc).then_some(header))
+        Ok(checksum.finish() == header.crc)
     }
 
     /// The current batch, which must match its CRC.

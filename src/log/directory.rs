@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use protocol::{PartitionIndex, Str};
+use protocol::{PartitionIndex, Str, TopicId};
 
+use super::checkpoint::{self, Checkpoint};
 use crate::host::{Host, Urgency};
 use crate::stored::{self, DiskError, During};
 
@@ -42,9 +43,16 @@ pub(crate) async fn set_aside(
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let name: String = name.chars().take(NAME_CHARS_MAX).collect();
     let aside = path.with_file_name(format!("{name}.{:032x}-{suffix}", host.random()));
-    host.rename(path, &aside).await.during("rename", path)?;
+    stored::with_room(host, async || host.rename(path, &aside).await.during("rename", path))
+        .await?;
     stored::sync_parent(host, path, Urgency::Foreground).await?;
     Ok(aside)
+}
+
+/// The topic whose replica a directory holds, if that can be told.
+pub(crate) async fn topic_id_in(host: &impl Host, path: &Path) -> Option<TopicId> {
+    let stored = stored::load::<Checkpoint>(host, &path.join(checkpoint::FILE_NAME)).await;
+    Some(stored.ok()??.topic_id)
 }
 
 /// Removes a directory and the files in it.

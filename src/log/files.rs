@@ -7,7 +7,7 @@ use std::rc::{Rc, Weak};
 
 use super::Storage;
 use crate::host::{Host, Open};
-use crate::stored::{DiskError, During};
+use crate::stored::{DiskError, During, with_room};
 
 pub(super) struct LazyFile<H: Host>(Rc<Slot<H>>);
 
@@ -32,8 +32,9 @@ impl<H: Host> LazyFile<H> {
         if let Some(file) = self.0.file.borrow().clone() {
             return Ok(file);
         }
-        let file =
-            Box::pin(storage.host.open(self.path(), open)).await.during("open", self.path())?;
+        let attempt =
+            async || storage.host.open(self.path(), open).await.during("open", self.path());
+        let file = Box::pin(with_room(&storage.host, attempt)).await?;
         if self.0.file.replace(Some(file.clone())).is_none() {
             storage.files.admit(&self.0);
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::PathBuf;
 
-use bytes::{Buf, BufMut};
+use bytes::{Buf, BufMut, Bytes};
 
 use super::Storage;
 use super::files::LazyFile;
@@ -74,6 +74,13 @@ pub(super) struct Index<H: Host, E> {
     rewinds: Cell<u32>,
 }
 
+/// What an index takes to another shard.
+pub(super) struct PackedIndex<E> {
+    written: usize,
+    synced: Option<usize>,
+    pending: Vec<E>,
+}
+
 impl<H: Host, E: Entry> Index<H, E> {
     /// An index whose file holds `synced` entries, or need not exist yet.
     pub(super) fn new(path: PathBuf, synced: usize) -> Self {
@@ -85,6 +92,22 @@ impl<H: Host, E: Entry> Index<H, E> {
             firsts: RefCell::default(),
             rewinds: Cell::new(0),
         }
+    }
+
+    pub(super) fn pack(&self) -> PackedIndex<E> {
+        let pending = self.pending.borrow().clone();
+        PackedIndex { written: self.written.get(), synced: self.synced.get(), pending }
+    }
+
+    pub(super) fn unpack(&self, packed: PackedIndex<E>) {
+        self.written.set(packed.written);
+        self.synced.set(packed.synced);
+        self.pending.replace(packed.pending);
+    }
+
+    /// Changes whenever its segment is cut.
+    pub(super) fn rewinds(&self) -> u32 {
+        self.rewinds.get()
     }
 
     pub(super) fn len(&self) -> usize {
@@ -110,8 +133,8 @@ impl<H: Host, E: Entry> Index<H, E> {
         let mut bytes = Vec::new();
         self.pending.borrow().iter().for_each(|entry| entry.put(&mut bytes));
         if !bytes.is_empty() {
-            let write = storage.host.write_at(&file, position, vec![bytes.into()]);
-            write.await.during("write", self.file.path())?;
+            let bytes = Bytes::from(bytes);
+            storage.write_at((&file, self.file.path()), position, || vec![bytes.clone()]).await?;
             let newly_written = len.saturating_sub(self.written.get());
             self.pending.replace_with(|pending| pending[newly_written..].to_vec());
             self.written.update(|written| written + newly_written);

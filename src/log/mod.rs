@@ -9,7 +9,9 @@ mod aborted;
 mod append;
 mod checkpoint;
 mod clean;
+mod copy;
 mod cursor;
+mod damage;
 mod directory;
 mod epochs;
 mod files;
@@ -21,6 +23,7 @@ mod rebuild;
 mod recovery;
 mod replay;
 mod retention;
+mod room;
 mod scan;
 mod search;
 mod segment;
@@ -29,10 +32,11 @@ mod staged;
 mod tail;
 #[cfg(test)]
 mod tests;
+mod transfer;
 mod truncate;
 mod unsettled;
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -43,20 +47,24 @@ use aborted::RecentAborts;
 pub(crate) use append::Appended;
 pub(crate) use checkpoint::RecoveryPoint;
 pub(crate) use clean::{Cleaned, Owner, Quota};
-pub(crate) use directory::{DirectoryName, remove_directory, set_aside};
+pub(crate) use damage::OnBadBatch;
+pub(crate) use copy::{Interruption, LogCopy, Permit, WholeCopy, future_name, parse_future_name, supersedes};
+pub(crate) use directory::{DirectoryName, remove_directory, set_aside, topic_id_in};
 pub(crate) use epochs::EpochEnd;
 use epochs::Epochs;
 use files::OpenFiles;
 use health::{Health, Lock};
-pub(crate) use journal::replay_journals;
+pub(crate) use journal::{check_journals, replay_journals};
 use journal::{Journal, Membership};
 use protocol::records::BatchHeader;
 use protocol::{LeaderEpoch, Offset, TopicId};
 pub(crate) use read::{Allowance, Fetched, Span};
 pub(crate) use replay::Replay;
+use room::Alarm;
 use segment::Segment;
 pub(crate) use tail::Origin;
 use tail::{Tail, Tails};
+pub(crate) use transfer::PackedLog;
 
 use crate::host::Host;
 
@@ -66,6 +74,7 @@ pub(crate) struct Storage<H: Host> {
     files: OpenFiles<H>,
     tails: Tails,
     journal: Journal<H>,
+    alarm: OnceCell<Alarm>,
 }
 
 impl<H: Host> Storage<H> {
@@ -77,7 +86,8 @@ impl<H: Host> Storage<H> {
         journal_file_bytes_max: u64,
     ) -> Rc<Self> {
         let (files, tails) = (OpenFiles::new(open_files_max), Tails::new(tail_bytes_max));
-        Rc::new(Self { host, files, tails, journal: Journal::new(journal_file_bytes_max) })
+        let journal = Journal::new(journal_file_bytes_max);
+        Rc::new(Self { host, files, tails, journal, alarm: OnceCell::new() })
     }
 
     /// Lets go of the descriptors and tails that nothing has used since the last sweep, and has
@@ -107,6 +117,10 @@ pub(crate) struct Log<H: Host> {
     /// What its entries in the journal, and its checkpoints, are marked with.
     journal_generation: Cell<u64>,
     membership: RefCell<Option<Membership<H>>>,
+    /// Whether a sync of the journal has ever stood in for one of its own.
+    is_synced_by_journal: Cell<bool>,
+    /// While it is about to leave its shard.
+    avoids_journal: Cell<bool>,
 }
 
 /// Differs once any batch has left the log, or has been replaced.

@@ -14,8 +14,8 @@
 //! | The first of its segments missing | An operator freed space | The log starts later |
 //! | Any other missing, or shorter than it says | Synced data is lost | An error; nothing is touched |
 //! | An index missing or too short | Damage that can be mended | Rebuilt from its segment |
-//! | Bytes past the checkpoint | Not known to be synced | Scanned, and cut at the first bad batch |
-//! | A segment that does not continue the log | It follows a lost tail | Removed |
+//! | Bytes past the checkpoint | Not known to be synced | Scanned. [`OnBadBatch`] says what becomes of a bad batch. |
+//! | A segment that does not continue the log | It follows a lost tail | Removed, if writes may have been lost; otherwise an error |
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, VecDeque};
@@ -33,7 +33,7 @@ use super::rebuild::{is_indexed, rebuild_indexes};
 use super::scan::{Leftovers, Lengths, Scan, trim_indexes};
 use super::segment::{self, Segment, SyncedSegment};
 use super::unsettled::{self, Unsettled};
-use super::{Log, Replay, State, Storage, remove_directory, set_aside, sparse};
+use super::{Log, OnBadBatch, Replay, State, Storage, remove_directory, set_aside, sparse};
 use crate::config::TopicConfig;
 use crate::host::{self, Host, Urgency};
 use crate::stored::{self, DiskError, During};
@@ -47,7 +47,8 @@ impl<H: Host> Log<H> {
         path: PathBuf,
         topic_id: TopicId,
     ) -> Result<Rc<Self>, DiskError> {
-        storage.host.create_dir(&path).await.during("create", &path)?;
+        let create = async || storage.host.create_dir(&path).await.during("create", &path);
+        stored::with_room(&storage.host, create).await?;
         // First, so that a directory with a checkpoint is known to have a lasting name.
         stored::sync_parent(&storage.host, &path, URGENCY).await?;
         let segment = Segment::create(storage, &path, Offset::ZERO).await?;
@@ -63,7 +64,7 @@ impl<H: Host> Log<H> {
         storage: &Rc<Storage<H>>,
         path: PathBuf,
         topic_id: TopicId,
-        config: &TopicConfig,
+        (config, on_bad_batch): (&TopicConfig, OnBadBatch),
         derived: &mut impl Replay,
     ) -> Result<Option<Rc<Self>>, DiskError> {
         let (host, checkpoint_path) = (&storage.host, path.join(checkpoint::FILE_NAME));
@@ -100,7 +101,7 @@ impl<H: Host> Log<H> {
         check_synced(&path, &mut checkpoint.segments, &files)?;
 
         let has = |name: &str| entries.iter().any(|entry| entry.name == name);
-        let scan = Scan { config, is_sparse: has(sparse::FILE_NAME) };
+        let scan = Scan { config, is_sparse: has(sparse::FILE_NAME), on_bad_batch };
         let mut unsettled = Unsettled::new(host, &path);
         unsettled.is_marked = has(unsettled::FILE_NAME);
         if unsettled.is_marked {
@@ -128,6 +129,12 @@ impl<H: Host> Log<H> {
         if !had_checkpoint && leftovers.later_bytes() > 0 {
             let problem = format!("the log breaks off at offset {}", log.end_offset());
             return Err(DiskError::damaged(log.active().data.path(), problem));
+        }
+        // A log that was being emptied may still have its old segments.
+        let was_changing =
+            checkpoint.is_cut || has(unsettled::FILE_NAME) && leftovers.torn_bytes == 0;
+        if on_bad_batch != OnBadBatch::Cut && had_checkpoint && !was_changing {
+            log.check_leftovers(&leftovers, scan).await?;
         }
         let must_save = std::mem::take(&mut checkpoint.is_cut) || !had_checkpoint;
         if must_save || unsettled.is_marked || !leftovers.is_empty() {
@@ -159,7 +166,7 @@ impl<H: Host> Log<H> {
         self.trim_active().await
     }
 
-    fn new(
+    pub(super) fn new(
         storage: &Rc<Storage<H>>,
         path: PathBuf,
         checkpoint: &Checkpoint,
@@ -192,6 +199,8 @@ impl<H: Host> Log<H> {
             is_marked_sparse: Cell::new(false),
             journal_generation: Cell::new(checkpoint.journal_generation),
             membership: RefCell::default(),
+            is_synced_by_journal: Cell::new(false),
+            avoids_journal: Cell::new(false),
         })
     }
 }

@@ -8,7 +8,7 @@ use protocol::{LeaderEpoch, Offset};
 
 use super::cursor::Cursor;
 use super::segment::Segment;
-use super::{Aborted, Log, Replay, Storage};
+use super::{Aborted, Log, OnBadBatch, Replay, Storage};
 use crate::config::TopicConfig;
 use crate::host::{Host, Slice};
 use crate::stored::DiskError;
@@ -73,13 +73,30 @@ impl<H: Host> Log<H> {
             }
             files.pop_front();
             let (segment, len_bytes) = (self.active(), lengths.data.unwrap_or(0));
-            let replay = |header: &BatchHeader, marker| {
+            let mut replay = |header: &BatchHeader, marker| {
                 let aborted = derived.replay(header, marker);
                 self.state.borrow_mut().note(header, aborted);
                 aborted
             };
-            scan.extend(&self.storage, &segment, len_bytes, Some(self.last_epoch()), replay)
-                .await?;
+            loop {
+                let epoch = Some(self.last_epoch());
+                scan.extend(&self.storage, &segment, len_bytes, epoch, &mut replay).await?;
+                if scan.on_bad_batch != OnBadBatch::Salvage || segment.size_bytes() == len_bytes {
+                    break;
+                }
+                let next_file = files.front().map(|&(base_offset, _)| base_offset);
+                let Some(bad) = self.lone_bad_batch(len_bytes, next_file, scan).await? else {
+                    break;
+                };
+                tracing::error!(
+                    "{:?} is damaged: the batch at offset {} is bad. No other replica is known to \
+                     be whole, so it is kept, and those after it are served",
+                    segment.data.path(),
+                    bad.base_offset
+                );
+                let interval_bytes = scan.config.index_interval_bytes;
+                segment.extend(&bad, replay(&bad, None), interval_bytes, host.wall_ms());
+            }
             torn_bytes = len_bytes - segment.size_bytes();
         }
 
@@ -110,6 +127,7 @@ pub(super) async fn trim_indexes<H: Host>(
 pub(super) struct Scan<'a> {
     pub(super) config: &'a TopicConfig,
     pub(super) is_sparse: bool,
+    pub(super) on_bad_batch: OnBadBatch,
 }
 
 impl Scan<'_> {
@@ -144,7 +162,7 @@ impl Scan<'_> {
         Ok(())
     }
 
-    fn may_follow(self, header: &BatchHeader, end_offset: Offset) -> bool {
+    pub(super) fn may_follow(self, header: &BatchHeader, end_offset: Offset) -> bool {
         header.base_offset == end_offset
             || self.is_sparse && (end_offset..header.next_offset()).contains(&header.base_offset)
     }

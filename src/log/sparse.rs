@@ -6,7 +6,7 @@
 
 use super::Log;
 use crate::host::{Host, Open, Urgency};
-use crate::stored::{DiskError, During};
+use crate::stored::{DiskError, During, with_room};
 
 pub(super) const FILE_NAME: &str = "sparse";
 
@@ -15,7 +15,8 @@ impl<H: Host> Log<H> {
     pub(super) async fn mark_sparse(&self, urgency: Urgency) -> Result<(), DiskError> {
         if !self.is_marked_sparse.get() {
             let path = self.path.join(FILE_NAME);
-            self.host().open(&path, Open::OrCreate).await.during("create", &path)?;
+            let create = || self.host().open(&path, Open::OrCreate);
+            with_room(self.host(), async || create().await.during("create", &path)).await?;
             self.host().sync_dir(&self.path, urgency).await.during("sync", &self.path)?;
             self.is_marked_sparse.set(true);
         }

@@ -12,7 +12,7 @@ use super::files::LazyFile;
 use super::segment::Segment;
 use super::{Log, Storage};
 use crate::host::{Host, Open};
-use crate::stored::{DiskError, During};
+use crate::stored::DiskError;
 
 /// Larger writes are hardly cheaper for each byte.
 const WRITE_BYTES: usize = 128 * 1024;
@@ -62,6 +62,10 @@ impl<H: Host> DataFile<H> {
         Self { file: LazyFile::new(path), staged: RefCell::new(None), turn: Semaphore::new(1) }
     }
 
+    pub(super) fn has_staged(&self) -> bool {
+        self.staged.borrow().is_some()
+    }
+
     /// Returns once the file has all that was staged before the call. An error loses nothing.
     pub(super) async fn write_staged(&self, storage: &Storage<H>) -> Result<(), DiskError> {
         if self.staged.borrow().is_none() {
@@ -82,7 +86,7 @@ impl<H: Host> DataFile<H> {
         };
         let count = pieces.len();
         let file = self.file.get(storage, Open::Existing).await?;
-        storage.host.write_at(&file, position, pieces).await.during("write", self.path())?;
+        storage.write_at((&file, self.path()), position, || pieces.clone()).await?;
         self.staged.borrow_mut().take_if(|staged| {
             staged.position += staged.pieces.drain(..count).map(|it| it.len() as u64).sum::<u64>();
             staged.new_bytes == 0

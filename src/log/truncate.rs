@@ -42,6 +42,15 @@ impl<H: Host> Log<H> {
         .await
     }
 
+    /// Reads what a truncation to `offset` would, so that damage there need not fail the log.
+    pub(crate) async fn rehearse_truncation(&self, offset: Offset) -> Result<(), DiskError> {
+        // No segment is replaced or removed meanwhile.
+        let _durability = self.durability.lock().await;
+        let Some(segment) = self.segment_to_cut(offset) else { return Ok(()) };
+        let (summary, ..) = self.summarize_before(&segment, offset).await?;
+        segment.aborted.pages_before(&self.storage, summary.next_offset).await.map(drop)
+    }
+
     fn segment_to_cut(&self, offset: Offset) -> Option<Rc<Segment<H>>> {
         let state = self.state.borrow();
         if (state.segments[0].base_offset()..=self.end_offset()).contains(&offset) {

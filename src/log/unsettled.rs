@@ -7,7 +7,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::host::{Host, Open};
-use crate::stored::{DiskError, During};
+use crate::stored::{DiskError, During, with_room};
 
 pub(super) const FILE_NAME: &str = "unsettled";
 
@@ -34,7 +34,8 @@ impl<'a, H: Host> Unsettled<'a, H> {
 
     pub(super) async fn mark(&mut self) -> Result<(), DiskError> {
         if !std::mem::replace(&mut self.is_marked, true) {
-            self.host.open(&self.path, Open::OrCreate).await.during("create", &self.path)?;
+            let create = || self.host.open(&self.path, Open::OrCreate);
+            with_room(self.host, async || create().await.during("create", &self.path)).await?;
         }
         Ok(())
     }

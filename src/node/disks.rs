@@ -1,9 +1,21 @@
-//! What every thread may know of each log directory: whether it takes new data, or any at all.
+//! What every thread may know of each directory: whether it takes new data, or any at all.
 
-use std::sync::atomic::{AtomicU8, Ordering};
+use std::cell::Cell;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::{Arc, OnceLock};
 
+use super::message::ControlMessage;
 use super::shard::Shard;
 use crate::host::Host;
+use crate::stored::DiskError;
+
+/// A shard counts up to this much by itself, so that shards seldom write to the same memory.
+const UNCHARGED_BYTES_MAX: usize = 32 * 1024;
+
+/// More than any disk holds, and far from overflowing.
+pub(super) const UNLIMITED_BYTES: i64 = 1 << 60;
 
 /// Ordered from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -11,30 +23,167 @@ pub(crate) enum Condition {
     Sound,
     /// Down to its reserve. It is read and deleted from, and takes no new records.
     Full,
-    /// It has failed, and is not touched again before a restart.
+    /// It has failed, and is not used again before a restart.
     Offline,
 }
 
-/// By their places in `log.dirs`. Only the control thread changes them.
-pub(crate) struct Disks(Vec<AtomicU8>);
+/// What space is wanted for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Need {
+    /// They stop at the reserve.
+    Records,
+    /// What keeps consumers going or frees space: the coordinators' records, new logs and cleaning.
+    /// It may use half of the reserve.
+    Upkeep,
+}
+
+/// By their places in `log.dirs`, and then `metadata.log.dir` if it is not among them.
+pub(crate) struct Disks(Vec<Disk>);
+
+struct Disk {
+    path: PathBuf,
+    failure: OnceLock<String>,
+    /// What is free, as last measured and less what has been taken in since.
+    free_bytes: AtomicI64,
+    /// By [`Need`], how much of that must stay free.
+    floor_bytes: [AtomicI64; 2],
+}
 
 impl Disks {
-    pub(super) fn new(count: usize) -> Self {
-        Self((0..count).map(|_| AtomicU8::new(Condition::Sound as u8)).collect())
+    /// Each with the reason why it cannot be used, if there is one.
+    pub(super) fn new(directories: impl Iterator<Item = (PathBuf, Option<String>)>) -> Arc<Self> {
+        let disk = |(path, failure): (PathBuf, Option<String>)| Disk {
+            path,
+            failure: failure.map_or_else(OnceLock::new, OnceLock::from),
+            free_bytes: AtomicI64::new(UNLIMITED_BYTES),
+            floor_bytes: Default::default(),
+        };
+        Arc::new(Self(directories.map(disk).collect()))
     }
 
     pub(crate) fn condition(&self, directory: usize) -> Condition {
-        const ALL: [Condition; 3] = [Condition::Sound, Condition::Full, Condition::Offline];
-        ALL[usize::from(self.0[directory].load(Ordering::Relaxed))]
+        match self.failure(directory) {
+            Some(_) => Condition::Offline,
+            None if self.has_room(directory, Need::Records) => Condition::Sound,
+            None => Condition::Full,
+        }
     }
 
-    pub(super) fn set(&self, directory: usize, condition: Condition) {
-        self.0[directory].store(condition as u8, Ordering::Relaxed);
+    pub(super) fn failure(&self, directory: usize) -> Option<&str> {
+        self.0[directory].failure.get().map(String::as_str)
+    }
+
+    pub(super) fn is_offline(&self, directory: usize) -> bool {
+        self.failure(directory).is_some()
+    }
+
+    /// It only rises.
+    pub(super) fn offline_count(&self) -> usize {
+        (0..self.0.len()).filter(|&directory| self.is_offline(directory)).count()
+    }
+
+    pub(super) fn has_room(&self, directory: usize, need: Need) -> bool {
+        let Disk { free_bytes, floor_bytes, .. } = &self.0[directory];
+        free_bytes.load(Ordering::Relaxed) > floor_bytes[need as usize].load(Ordering::Relaxed)
+    }
+
+    /// The directory that holds `path`.
+    pub(super) fn holding(&self, path: &Path) -> Option<usize> {
+        let holders = self.0.iter().enumerate().filter(|(_, disk)| path.starts_with(&disk.path));
+        holders.max_by_key(|(_, disk)| disk.path.components().count()).map(|(place, _)| place)
+    }
+
+    pub(super) fn measured(&self, directory: usize, free_bytes: i64, floor_bytes: [i64; 2]) {
+        let disk = &self.0[directory];
+        for (floor, bytes) in disk.floor_bytes.iter().zip(floor_bytes) {
+            floor.store(bytes, Ordering::Relaxed);
+        }
+        disk.free_bytes.store(free_bytes, Ordering::Relaxed);
+    }
+
+    /// Takes the directory of the error's file offline. Returns whether that is news.
+    pub(super) fn fail(&self, error: &DiskError) -> bool {
+        let Some(disk) = self.holding(error.path()).map(|place| &self.0[place]) else {
+            return false;
+        };
+        let is_news = disk.failure.set(error.to_string()).is_ok();
+        if is_news {
+            tracing::error!("the directory {:?} is offline: {error}", disk.path);
+        }
+        is_news
+    }
+
+    /// Draws what follows for a directory from an error in it. Returns whether it has now failed.
+    pub(super) fn report(&self, error: &DiskError) -> bool {
+        if let Some(directory) = self.holding(error.path()).filter(|_| error.is_full()) {
+            self.0[directory].free_bytes.store(0, Ordering::Relaxed);
+        }
+        error.is_disk_fault() && self.fail(error)
+    }
+}
+
+/// One shard's handle on one of `log.dirs`.
+pub(super) struct Volume {
+    disks: Arc<Disks>,
+    directory: usize,
+    uncharged_bytes: Cell<usize>,
+}
+
+impl Volume {
+    pub(super) fn new(disks: &Arc<Disks>, directory: usize) -> Rc<Self> {
+        Rc::new(Self { disks: Arc::clone(disks), directory, uncharged_bytes: Cell::new(0) })
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.disks.0[self.directory].path
+    }
+
+    pub(super) fn is_offline(&self) -> bool {
+        self.disks.is_offline(self.directory)
+    }
+
+    pub(super) fn serves(&self, need: Need) -> bool {
+        !self.is_offline() && self.disks.has_room(self.directory, need)
+    }
+
+    /// Counts bytes that are about to be written, so that no load can outrun the next measurement.
+    pub(super) fn charge(&self, bytes: usize) {
+        self.uncharged_bytes.update(|uncharged| uncharged + bytes);
+        if self.uncharged_bytes.get() >= UNCHARGED_BYTES_MAX {
+            // They may be in the journal as well for a while.
+            let charged_bytes = 2 * self.uncharged_bytes.take() as i64;
+            self.disks.0[self.directory].free_bytes.fetch_sub(charged_bytes, Ordering::Relaxed);
+        }
     }
 }
 
 impl<H: Host> Shard<H> {
     pub(crate) fn disk_condition(&self, directory: usize) -> Condition {
         self.mailboxes.disks.condition(directory)
+    }
+
+    /// Marks the error's directory as full, or takes it offline, if the error says either.
+    pub(super) fn report_disk_error(&self, error: &DiskError) {
+        if self.mailboxes.disks.report(error) {
+            self.tell_of_failure();
+        }
+    }
+
+    /// For any error that has cut a change to a log short.
+    pub(super) fn fail_directory(&self, error: &DiskError) {
+        if self.mailboxes.disks.fail(error) {
+            self.tell_of_failure();
+        }
+    }
+
+    /// The volume of the log at `path`.
+    pub(super) fn volume(&self, path: &Path) -> &Rc<Volume> {
+        let volume = self.volumes.iter().find(|volume| path.parent() == Some(volume.path()));
+        volume.expect("a log lies in one of log.dirs")
+    }
+
+    fn tell_of_failure(&self) {
+        let control = self.mailboxes.control.clone();
+        self.host.spawn(async move { control.send(ControlMessage::DirectoryFailed).await });
     }
 }

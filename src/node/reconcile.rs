@@ -7,15 +7,19 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use protocol::{ErrorCode, Str};
 
+use super::disks::Need;
 use super::partition::Partition;
 use super::scatter::Refusable;
 use super::shard::Shard;
 use crate::config::TopicConfig;
 use crate::host::{Host, Urgency};
-use crate::log::{self, Log};
+use crate::log::{self, Log, OnBadBatch};
 use crate::metadata::{self, PartitionId};
 use crate::replica::Replica;
 use crate::stored::DiskError;
+
+/// A block for its directory and one for its checkpoint.
+const NEW_LOG_BYTES: usize = 8192;
 
 pub(super) enum Change {
     Load(Load),
@@ -28,6 +32,8 @@ pub(super) enum Change {
     },
     /// Delete the log.
     Remove,
+    /// Stop using the log, and leave its files.
+    Abandon,
 }
 
 /// Recover the log in an existing directory, and give it no role yet.
@@ -39,6 +45,8 @@ pub(super) struct Load {
     pub(super) sync: bool,
     /// Whether another replica is known to be whole, so that a damaged log can be copied afresh.
     pub(super) is_replaceable: bool,
+    /// Whether every write of the last process is known to have survived.
+    pub(super) is_whole: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,6 +55,10 @@ pub(super) enum Outcome {
     Absent,
     /// The log cannot be used. The shard has said why.
     Offline,
+    /// The same, but a fresh copy would do.
+    Damaged,
+    /// It has not been created.
+    NoRoom,
 }
 
 impl Refusable for Outcome {
@@ -70,31 +82,45 @@ impl<H: Host> Shard<H> {
                 let _permit = self.log_changes.acquire().await;
                 Ok(Box::pin(self.remove(id)).await)
             }
+            Change::Abandon => Ok(Box::pin(self.abandon(id)).await),
         };
         outcome.unwrap_or_else(|error| {
             tracing::error!("a partition is offline: {error}");
-            Outcome::Offline
+            self.report_disk_error(&error);
+            if error.is_damage() { Outcome::Damaged } else { Outcome::Offline }
         })
     }
 
-    /// Returns whether every log is now wholly on the disk, and the journal gone.
-    pub(super) async fn close(&self) -> bool {
+    /// Leaves every log wholly on the disk and no journal, but in directories that are then offline.
+    pub(super) async fn close(&self) {
         let partitions = self.partitions.take();
         partitions.values().for_each(|partition| partition.retire());
         let close = async |partition: Rc<Partition<H>>| {
             let _permit = self.log_changes.acquire().await;
-            let closed = Box::pin(partition.close()).await;
-            closed.inspect_err(|error| tracing::error!("{error}")).is_ok()
+            if partition.volume.is_offline() {
+                self.storage.abandon_journal(partition.volume.path());
+            } else if let Err(error) = Box::pin(partition.close()).await {
+                self.fail_directory(&error);
+            }
         };
-        let closed = join_all(partitions.values().cloned().map(close)).await;
+        join_all(partitions.values().cloned().map(close)).await;
         // The logs must outlive this: the journal takes one that is gone to have been deleted.
-        self.storage.empty_journal().await && closed.into_iter().all(|closed| closed)
+        self.storage.empty_journal().await;
     }
 
     async fn load(self: &Rc<Self>, id: PartitionId, load: Load) -> Result<Outcome, DiskError> {
-        let Load { topic, path, config, sync, is_replaceable } = load;
+        let Load { topic, path, config, sync, is_replaceable, is_whole } = load;
+        if self.volume(&path).is_offline() {
+            return Ok(Outcome::Offline);
+        }
+        let on_bad_batch = match (is_whole, is_replaceable) {
+            (false, _) => OnBadBatch::Cut,
+            (true, true) => OnBadBatch::Refuse,
+            (true, false) => OnBadBatch::Salvage,
+        };
+        let rules = (&*config, on_bad_batch);
         let mut replica = Replica::new(self.settings.node_id);
-        let log = match Log::open(&self.storage, path.clone(), id.topic_id, &config, &mut replica)
+        let log = match Log::open(&self.storage, path.clone(), id.topic_id, rules, &mut replica)
             .await
         {
             Ok(Some(log)) => log,
@@ -127,6 +153,11 @@ impl<H: Host> Shard<H> {
             Ok(partition) => partition,
             Err(_) => {
                 let _permit = self.log_changes.acquire().await;
+                let volume = self.volume(&path);
+                if !volume.serves(Need::Upkeep) {
+                    return Ok(Outcome::NoRoom);
+                }
+                volume.charge(NEW_LOG_BYTES);
                 let log = Box::pin(Log::create(&self.storage, path, id.topic_id)).await?;
                 self.adopt(id, topic, log, Replica::new(self.settings.node_id), Arc::clone(&config))
             }
@@ -136,6 +167,8 @@ impl<H: Host> Shard<H> {
             self.unfollow(old_leader, id);
             partition.take_role().await;
             self.follow(&partition);
+        } else {
+            self.change_lane(&partition);
         }
         Ok(Outcome::Open)
     }
@@ -146,6 +179,28 @@ impl<H: Host> Shard<H> {
             self.unfollow(partition.leader(), id);
             partition.retire();
             discard(&self.host, partition.abandon().await).await;
+        }
+        Outcome::Absent
+    }
+
+    async fn abandon(&self, id: PartitionId) -> Outcome {
+        let Some(partition) = self.partitions.borrow_mut().remove(&id) else {
+            return Outcome::Absent;
+        };
+        self.unfollow(partition.leader(), id);
+        partition.retire();
+        // Its files get what only the journal has, in case they are all that is left.
+        if !partition.volume.is_offline()
+            && let Err(error) = partition.flush().await
+        {
+            self.fail_directory(&error);
+        }
+        if partition.volume.is_offline() {
+            self.storage.abandon_journal(partition.volume.path());
+            // The disk may never answer.
+            self.host.spawn(async move { _ = partition.abandon().await });
+        } else {
+            partition.abandon().await;
         }
         Outcome::Absent
     }

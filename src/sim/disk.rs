@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -26,6 +26,11 @@ pub(super) struct Drive {
     /// Each comes after this many more calls of its kind.
     crash: Cell<Option<(u64, Crash)>>,
     failure: Cell<Option<(u64, Errno)>>,
+    /// Every call under this directory fails.
+    broken: RefCell<Option<PathBuf>>,
+    /// The directories that are filesystems of their own, with what each may hold.
+    capacities: RefCell<BTreeMap<PathBuf, u64>>,
+    has_dropped_writes: Cell<bool>,
     /// No call ends before this much time has passed in the world.
     hangs_until: Cell<Duration>,
     /// Has one more reference for each open file.
@@ -54,11 +59,16 @@ enum Call {
 
 /// An open file. Clones share one descriptor.
 #[derive(Clone)]
-pub(crate) struct SimFile(Rc<(Inode, Rc<()>)>);
+pub(crate) struct SimFile(Rc<(Inode, PathBuf, Rc<()>)>);
 
 impl SimFile {
     pub(super) fn inode(&self) -> Inode {
         Rc::clone(&self.0.0)
+    }
+
+    /// As it was opened.
+    fn path(&self) -> &Path {
+        &self.0.1
     }
 }
 
@@ -66,9 +76,9 @@ impl Disk for SimHost {
     type File = SimFile;
 
     async fn open(&self, path: &Path, open: Open) -> io::Result<SimFile> {
-        let (path, call) = (path.to_owned(), Call::Open { creates: open != Open::Existing });
-        let inode = self.atomic(call, move |files| files.open(&path, open)).await?;
-        Ok(SimFile(Rc::new((inode, Rc::clone(&self.drive().descriptors)))))
+        let (own, call) = (path.to_owned(), Call::Open { creates: open != Open::Existing });
+        let inode = self.atomic(call, path, move |files| files.open(&own, open)).await?;
+        Ok(SimFile(Rc::new((inode, path.to_owned(), Rc::clone(&self.drive().descriptors)))))
     }
 
     async fn read_at(&self, file: &SimFile, position: u64, len: usize) -> io::Result<Bytes> {
@@ -76,7 +86,7 @@ impl Disk for SimHost {
         let read = move |_: &mut Files| {
             Ok(Bytes::copy_from_slice(inode.borrow().read(position as usize, len)))
         };
-        let bytes = self.atomic(Call::Read, read).await?;
+        let bytes = self.atomic(Call::Read, file.path(), read).await?;
         self.drive().bytes_read.update(|read| read + bytes.len() as u64);
         Ok(bytes)
     }
@@ -84,21 +94,34 @@ impl Disk for SimHost {
     async fn write_at(&self, file: &SimFile, position: u64, data: Vec<Bytes>) -> io::Result<()> {
         let (inode, mut data) = (file.inode(), Bytes::from(data.concat()));
         self.executor().record_bytes(&data);
-        self.call(Call::Write, move |files, outcome| {
+        let volume = self.drive().volume(file.path());
+        self.call(Call::Write, file.path(), move |files, outcome| {
             if let Outcome::Partial(share) = outcome {
                 data.truncate((data.len() as f64 * share) as usize);
             }
+            let room = volume.map_or(u64::MAX, |(path, capacity)| {
+                let end = inode.borrow().bytes.len() as u64;
+                (end + capacity.saturating_sub(files.used_bytes(&path))).saturating_sub(position)
+            });
+            let fits = data.len() as u64 <= room;
+            data.truncate(room as usize);
             if !data.is_empty() {
                 files.change(&inode, Change::Write { position: position as usize, data });
             }
-            Some(Ok(()))
+            Some(if fits { Ok(()) } else { Err(Errno::NOSPC.into()) })
         })
         .await
     }
 
+    async fn allocate(&self, file: &SimFile, len_bytes: u64) -> io::Result<()> {
+        let len = file.inode().borrow().bytes.len();
+        let zeros = vec![0; (len_bytes as usize).saturating_sub(len)];
+        self.write_at(file, len as u64, vec![zeros.into()]).await
+    }
+
     async fn truncate(&self, file: &SimFile, len_bytes: u64) -> io::Result<()> {
         let inode = file.inode();
-        self.atomic(Call::Write, move |files| {
+        self.atomic(Call::Write, file.path(), move |files| {
             files.change(&inode, Change::Resize { len: len_bytes as usize });
             Ok(())
         })
@@ -111,42 +134,46 @@ impl Disk for SimHost {
             inode.borrow_mut().sync(version);
             Ok(())
         };
-        self.atomic(Call::Sync, sync).await.inspect_err(|_| file.inode().borrow_mut().fail_sync())
+        self.atomic(Call::Sync, file.path(), sync).await.inspect_err(|_| {
+            file.inode().borrow_mut().fail_sync();
+            self.drive().has_dropped_writes.set(true);
+        })
     }
 
     async fn create_dir(&self, path: &Path) -> io::Result<()> {
-        let path = path.to_owned();
-        self.atomic(Call::Write, move |files| files.create_dir(&path)).await
+        let own = path.to_owned();
+        self.atomic(Call::Write, path, move |files| files.create_dir(&own)).await
     }
 
     async fn sync_dir(&self, path: &Path, _: Urgency) -> io::Result<()> {
-        let (path, version) = (path.to_owned(), self.drive().files.borrow().version);
-        self.atomic(Call::SyncDir, move |files| files.sync_dir(&path, version)).await
+        let (own, version) = (path.to_owned(), self.drive().files.borrow().version);
+        self.atomic(Call::SyncDir, path, move |files| files.sync_dir(&own, version)).await
     }
 
     async fn list(&self, path: &Path) -> io::Result<Vec<Entry>> {
-        let path = path.to_owned();
-        self.atomic(Call::Open { creates: false }, move |files| files.list(&path)).await
+        let own = path.to_owned();
+        self.atomic(Call::Open { creates: false }, path, move |files| files.list(&own)).await
     }
 
     async fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        let (from, to) = (from.to_owned(), to.to_owned());
-        self.atomic(Call::Write, move |files| files.rename(&from, &to)).await
+        let paths = (from.to_owned(), to.to_owned());
+        self.atomic(Call::Write, from, move |files| files.rename(&paths.0, &paths.1)).await
     }
 
     async fn remove_file(&self, path: &Path) -> io::Result<()> {
-        let path = path.to_owned();
-        self.atomic(Call::Write, move |files| files.remove_file(&path)).await
+        let own = path.to_owned();
+        self.atomic(Call::Write, path, move |files| files.remove_file(&own)).await
     }
 
     async fn remove_dir(&self, path: &Path) -> io::Result<()> {
-        let path = path.to_owned();
-        self.atomic(Call::Write, move |files| files.remove_dir(&path)).await
+        let own = path.to_owned();
+        self.atomic(Call::Write, path, move |files| files.remove_dir(&own)).await
     }
 
-    async fn space(&self, _: &Path) -> io::Result<Space> {
-        self.atomic(Call::Read, |files| {
-            let usable_bytes = CAPACITY_BYTES - files.used_bytes();
+    async fn space(&self, path: &Path) -> io::Result<Space> {
+        let (volume, capacity) = self.drive().volume(path).unwrap_or(("/".into(), CAPACITY_BYTES));
+        self.atomic(Call::Read, path, move |files| {
+            let usable_bytes = capacity.saturating_sub(files.used_bytes(&volume));
             Ok(Space { total_bytes: CAPACITY_BYTES, usable_bytes })
         })
         .await
@@ -162,19 +189,24 @@ impl SimHost {
     async fn atomic<T: 'static>(
         &self,
         call: Call,
+        path: &Path,
         effect: impl FnOnce(&mut Files) -> io::Result<T> + 'static,
     ) -> io::Result<T> {
-        self.call(call, |files, outcome| (outcome == Outcome::Whole).then(|| effect(files))).await
+        self.call(call, path, |files, outcome| (outcome == Outcome::Whole).then(|| effect(files)))
+            .await
     }
 
     async fn call<T: 'static>(
         &self,
         call: Call,
+        path: &Path,
         effect: impl FnOnce(&mut Files, Outcome) -> Option<io::Result<T>> + 'static,
     ) -> io::Result<T> {
         self.stop_if_dead().await;
         let (drive, executor) = (self.drive(), self.executor());
         let failure = count_down(&drive.failure, |errno| call.can_fail_with(errno));
+        let is_broken = drive.broken.borrow().as_ref().is_some_and(|it| path.starts_with(it));
+        let failure = failure.or(is_broken.then_some(Errno::IO));
         let outcome = failure.map_or(Outcome::Whole, |_| Outcome::Partial(executor.rng().f64()));
         let (sender, result) = oneshot::channel();
         let id = executor.new_id();
@@ -234,6 +266,12 @@ impl Call {
 }
 
 impl Drive {
+    fn volume(&self, path: &Path) -> Option<(PathBuf, u64)> {
+        let capacities = self.capacities.borrow();
+        let found = capacities.iter().find(|(volume, _)| path.starts_with(volume));
+        found.map(|(volume, &capacity)| (volume.clone(), capacity))
+    }
+
     fn finish(&self, id: u64, outcome: Outcome) {
         if let Some(effect) = self.in_flight.borrow_mut().remove(&id) {
             effect(&mut self.files.borrow_mut(), outcome);
@@ -308,6 +346,32 @@ impl Machine {
     /// calls that open something, ENOSPC for changing and syncing, and anything else for every call.
     pub(crate) fn fail_after(&self, calls: u64, errno: Errno) {
         self.0.drive.failure.set(Some((calls, errno)));
+    }
+
+    /// Fails every call under a directory, until this is called again.
+    pub(crate) fn break_directory(&self, path: Option<&Path>) {
+        self.0.drive.broken.replace(path.map(Path::to_owned));
+    }
+
+    pub(crate) fn has_broken_directory(&self) -> bool {
+        self.0.drive.broken.borrow().is_some()
+    }
+
+    /// Whether a sync has failed since this was last asked.
+    pub(crate) fn take_dropped_writes(&self) -> bool {
+        self.0.drive.has_dropped_writes.take()
+    }
+
+    /// As if another program had taken all but so much of a directory's filesystem, or given it back.
+    pub(crate) fn leave_room(&self, path: impl AsRef<Path>, room_bytes: Option<u64>) {
+        let (path, Drive { capacities, files, .. }) = (path.as_ref(), &self.0.drive);
+        let mut capacities = capacities.borrow_mut();
+        match room_bytes {
+            Some(room) => {
+                capacities.insert(path.to_owned(), files.borrow().used_bytes(path) + room)
+            }
+            None => capacities.remove(path),
+        };
     }
 
     /// Holds up every call that begins within `duration`, until that has passed.

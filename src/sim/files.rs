@@ -124,8 +124,16 @@ impl Files {
         Ok(())
     }
 
-    pub(super) fn used_bytes(&self) -> u64 {
-        self.inodes().map(|inode| inode.borrow().bytes.len() as u64).sum()
+    pub(super) fn used_bytes(&self, path: &Path) -> u64 {
+        self.directory(path).map_or(0, |directory| self.bytes_under(directory))
+    }
+
+    fn bytes_under(&self, directory: DirectoryId) -> u64 {
+        let bytes = |(_, node): (_, &Node)| match node {
+            Node::File(inode) => inode.borrow().bytes.len() as u64,
+            Node::Directory(directory) => self.bytes_under(*directory),
+        };
+        self.children(directory).map(bytes).sum()
     }
 
     pub(super) fn sync_dir(&mut self, path: &Path, version: u64) -> io::Result<()> {
@@ -251,12 +259,15 @@ impl Contents {
         self.unsynced.drain(..count).for_each(|(_, change)| change.apply(&mut self.durable));
     }
 
-    /// As on Linux, what a failed sync should have written stays readable and is never written.
+    /// As on Linux, what a failed sync should have written is never written. The real host then drops
+    /// it from the cache, so it cannot be read either.
     pub(super) fn fail_sync(&mut self) {
+        self.bytes.clone_from(&self.durable);
         for (_, change) in &mut self.unsynced {
             if let Change::Write { position, data } = change {
                 (*position, *data) = (*position + data.len(), Bytes::new());
             }
+            change.apply(&mut self.bytes);
         }
     }
 

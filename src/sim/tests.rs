@@ -233,7 +233,7 @@ fn what_a_failed_sync_dropped_is_not_saved_by_the_next() {
             assert_eq!(Errno::from_io_error(&error), Some(Errno::IO));
             host.sync(&file, Urgency::Foreground).await.unwrap();
         });
-        assert_eq!((text(machine), machine.bytes_read()), ("new".into(), 2));
+        assert_eq!((text(machine), machine.bytes_read()), ("old".into(), 2));
         machine.cut_power();
         text(machine)
     });

@@ -1,11 +1,17 @@
-//! Brokers that return with less than they had.
+//! Brokers whose disks fail, change what they hold, or return with less than they had.
 
 use std::fs;
+use std::os::unix::fs::FileExt;
 
-use harness::Cluster;
+use harness::{Cluster, Settings};
+use protocol::ErrorCode;
+use rustix::process::{Pid, Resource, Rlimit, prlimit};
 
 use crate::load::Load;
-use crate::records::{assert_serves, cut, identical_replicas, numbers, write};
+use crate::records::{
+    ACKS_ALL, assert_serves, cut, fetch, fetch_request, identical_replicas, numbers, try_write,
+    write,
+};
 use crate::topics::{self, TOPIC};
 use crate::{start_cluster, start_cluster_with_controller};
 
@@ -78,7 +84,8 @@ fn a_directory_that_returns_gives_way_to_the_fresh_copies() {
     write(&cluster, 0..10);
     let (old, new) = (cluster.node(2).log_dirs().remove(0), cluster.node(2).home().join("new"));
     let mut restart_with = |log_dirs: String, numbers| {
-        cluster.stop(&[2]);
+        // A kill leaves a journal in each, and the old one must not reach the fresh copies.
+        cluster.kill(&[2]);
         cluster.node_mut(2).set("log.dirs", &log_dirs);
         cluster.start(&[2]);
         cluster.wait_until_in_sync(TOPIC);
@@ -90,4 +97,75 @@ fn a_directory_that_returns_gives_way_to_the_fresh_copies() {
     cluster.node(2).wait_for_line("older than its copy in another directory");
     assert!(cluster.node(2).partition_dir(TOPIC, 0).starts_with(&new));
     assert_eq!(numbers(&identical_replicas(&cluster, 0)), Vec::from_iter(0..30));
+}
+
+#[test]
+fn a_failed_directory_loses_its_leaderships_and_its_replacement_refills() {
+    let mut cluster = start_cluster_with_controller(&[("shard.journal.bytes", "0")]);
+    topics::create(&cluster, &[&[1, 2]], &[]);
+    write(&cluster, 0..10);
+    cluster.stop(&[1]);
+    cluster.node_mut(1).set("log.dirs", "data,second");
+    cluster.start(&[1]);
+    cluster.wait_until_in_sync(TOPIC);
+    cluster.stop(&[2]);
+    cluster.start(&[2]);
+    assert_eq!(cluster.wait_until_in_sync(TOPIC)[0].leader, Some(1));
+
+    // The segment is longer than this already.
+    let limit = Rlimit { current: Some(1000), maximum: Some(1000) };
+    prlimit(Pid::from_raw(cluster.node(1).pid() as i32), Resource::Fsize, limit).unwrap();
+    assert!(try_write(cluster.node(1), ACKS_ALL, 10).error_code.is_error());
+    cluster.wait_for(TOPIC, "a new leader", |state| state.leader == Some(2) && state.isr == [2]);
+    write(&cluster, 10..20);
+
+    cluster.stop(&[1]);
+    fs::remove_dir_all(&cluster.node(1).log_dirs()[0]).unwrap();
+    cluster.start(&[1]);
+    assert_eq!(numbers(&identical_replicas(&cluster, 0)), Vec::from_iter(0..20));
+}
+
+/// Changes a byte of the fifth of the leader's ten batches, and has `reveal` bring that to light.
+fn is_repaired_live(settings: Settings<'_>, position: usize, reveal: fn(&mut Cluster)) {
+    let mut cluster =
+        start_cluster_with_controller(&[&[("shard.journal.bytes", "0")], settings].concat());
+    topics::create(&cluster, &[&[2, 1, 3]], &[]);
+    cluster.stop(&[3]);
+    write(&cluster, 0..10);
+    // The first leader would serve them from memory.
+    cluster.stop(&[2]);
+    cluster.start(&[2]);
+    cluster.wait_for(TOPIC, "a new leader", |state| state.leader == Some(1) && state.isr == [1, 2]);
+    let segment = cluster.node(1).segment_files(TOPIC, 0, "log").remove(0);
+    let bytes = fs::read(&segment).unwrap();
+    let position = bytes.len() / 10 * 4 + position;
+    let file = fs::OpenOptions::new().write(true).open(&segment).unwrap();
+    file.write_all_at(&[!bytes[position]], position as u64).unwrap();
+
+    reveal(&mut cluster);
+    let line = cluster.node(1).wait_for_line("to copy it afresh");
+    assert!(line.contains("-stray"), "{line}");
+    cluster.start_all();
+    assert_eq!(cluster.wait_until_in_sync(TOPIC)[0].leader, Some(2));
+    write(&cluster, 10..20);
+    assert_eq!(numbers(&identical_replicas(&cluster, 0)), Vec::from_iter(0..20));
+}
+
+#[test]
+fn damage_that_a_read_meets_is_repaired_from_a_peer() {
+    const MAGIC_AT: usize = 16;
+    is_repaired_live(&[], MAGIC_AT, |cluster| {
+        let error = fetch(cluster.node(1), &fetch_request(0, 4)).error_code;
+        assert_eq!(error, ErrorCode::KAFKA_STORAGE_ERROR);
+    });
+}
+
+#[test]
+fn damage_that_the_scrubber_meets_is_repaired_from_a_peer() {
+    is_repaired_live(&[("shard.scrub.interval.ms", "50")], 100, |_| {});
+}
+
+#[test]
+fn damage_that_holds_a_follower_up_is_repaired_from_another() {
+    is_repaired_live(&[], 100, |cluster| cluster.start(&[3]));
 }

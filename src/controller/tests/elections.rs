@@ -87,6 +87,25 @@ fn an_offline_replica_has_no_part_until_its_broker_registers_without_it() {
 }
 
 #[test]
+fn a_damaged_replica_goes_only_while_another_is_in_sync_and_returns_in_a_new_epoch() {
+    let (mut cluster, id) = replicated("1");
+    let mut tell = |broker, damaged: &[i32], restored: &[i32]| {
+        let name =
+            |epochs: &[i32]| epochs.iter().map(|&it| (id, protocol::LeaderEpoch(it))).collect();
+        let (damaged, restored) = (name(damaged), name(restored));
+        let heartbeat = Heartbeat { damaged, restored, ..cluster.heartbeat(broker, Intent::Serve) };
+        show(&cluster.send(heartbeat).records)
+    };
+    assert_eq!(tell(1, &[0], &[]), ["0: leader 2 isr 2,3 offline 1 min 1 at 1/1"]);
+    assert_eq!(tell(3, &[0], &[]), [""; 0]);
+    assert_eq!(tell(3, &[1], &[]), ["0: leader 2 isr 2 offline 1,3 min 1 at 1/2"]);
+    assert_eq!(tell(2, &[1], &[]), [""; 0]);
+    assert_eq!(tell(1, &[], &[1]), ["0: leader 2 isr 2 offline 3 min 1 at 2/3"]);
+    assert_eq!(tell(3, &[], &[1]), [""; 0]);
+    assert_eq!(tell(1, &[1], &[2]), [""; 0]);
+}
+
+#[test]
 fn with_none_whole_the_last_epoch_decides_and_then_the_end() {
     for (last, leader) in [((5, 10), 2), ((5, 21), 3), ((6, 1), 3)] {
         let (mut cluster, id) = after_power_cut(&[(4, 99), (5, 20)]);

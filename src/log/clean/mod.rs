@@ -17,7 +17,7 @@ use std::rc::Rc;
 
 use draft::Draft;
 use keys::KeyMap;
-use pace::Pace;
+pub(super) use pace::Pace;
 use protocol::Offset;
 use protocol::records::{Batch, BatchHeader, KeyWalk, Rejection};
 use rewrite::Passed;

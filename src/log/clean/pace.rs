@@ -1,4 +1,4 @@
-//! Keeps a clean to its share of the shard, and to its rate of I/O.
+//! Keeps a clean or a scrub to its share of the shard, and to its rate of I/O.
 
 use std::time::{Duration, Instant};
 
@@ -9,7 +9,7 @@ const REST_MIN: Duration = Duration::from_millis(5);
 const REST_MAX: Duration = Duration::from_millis(100);
 const CHARGE_MAX: Duration = Duration::from_secs(86_400);
 
-pub(super) struct Pace {
+pub(in crate::log) struct Pace {
     slice: Slice,
     bytes_per_second: f64,
     /// When the bytes so far will have been paid for.
@@ -17,11 +17,11 @@ pub(super) struct Pace {
 }
 
 impl Pace {
-    pub(super) fn new(bytes_per_second: f64) -> Self {
+    pub(in crate::log) fn new(bytes_per_second: f64) -> Self {
         Self { slice: Slice::default(), bytes_per_second, paid_at: None }
     }
 
-    pub(super) fn charge(&mut self, bytes: usize, clock: &impl Clock) {
+    pub(in crate::log) fn charge(&mut self, bytes: usize, clock: &impl Clock) {
         let cost = Duration::try_from_secs_f64(bytes as f64 / self.bytes_per_second);
         let cost = cost.map_or(CHARGE_MAX, |cost| cost.min(CHARGE_MAX));
         if !cost.is_zero() {
@@ -30,12 +30,12 @@ impl Pace {
         }
     }
 
-    pub(super) async fn take_turn(&mut self, clock: &impl Clock) {
+    pub(in crate::log) async fn take_turn(&mut self, clock: &impl Clock) {
         self.slice.pace(clock).await;
     }
 
     /// Waits a while if that is due. Returns whether work may go on.
-    pub(super) async fn rest(&mut self, clock: &impl Clock) -> bool {
+    pub(in crate::log) async fn rest(&mut self, clock: &impl Clock) -> bool {
         let debt = self.paid_at.map(|paid_at| paid_at.saturating_duration_since(clock.now()));
         let debt = debt.filter(|&debt| debt >= REST_MIN);
         match debt {

@@ -111,7 +111,9 @@ pub(in crate::log) async fn finish_swap(
         if is_replaced {
             host.remove_file(&path).await.during("remove", &path)?;
         } else if base == base_offset && extension.ends_with(SUFFIX) {
-            host.rename(&path, &path.with_extension("")).await.during("rename", &path)?;
+            let proper = path.with_extension("");
+            let rename = async || host.rename(&path, &proper).await.during("rename", &path);
+            stored::with_room(host, rename).await?;
         }
     }
     host.sync_dir(directory, urgency).await.during("sync", directory)?;

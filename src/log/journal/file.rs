@@ -57,7 +57,7 @@ struct Progress {
 
 /// A write in a journal. The file is kept for as long as this is, so stage the bytes first.
 pub(in crate::log) struct Entry<H: Host> {
-    file: Rc<JournalFile<H>>,
+    pub(super) file: Rc<JournalFile<H>>,
     end: u64,
     promise: Promise,
     frame: Rc<OnceCell<Copies>>,
@@ -84,6 +84,10 @@ impl<H: Host> JournalFile<H> {
             unstaged: Cell::new(0),
             all_staged: Event::new(),
         })
+    }
+
+    pub(super) fn exists(&self) -> bool {
+        self.file.get().is_some()
     }
 
     pub(super) fn size_bytes(&self) -> u64 {
@@ -236,7 +240,7 @@ impl Progress {
 
 impl<H: Host> Entry<H> {
     /// Waits until the promise holds, and returns the bytes.
-    pub(in crate::log) async fn kept(&self) -> Result<Copies, DiskError> {
+    pub(super) async fn kept(&self) -> Result<Copies, DiskError> {
         let progress = match self.promise {
             Promise::Kill => &self.file.written,
             Promise::PowerCut => &self.file.synced,

@@ -8,9 +8,13 @@
 //!
 //! Logs are numbered in the order in which the file introduces them.
 
+use std::path::Path;
+
 use bytes::{Buf, BufMut, Bytes};
 use protocol::records::crc32c;
 use protocol::{Offset, Str, TopicId, Uuid};
+
+use crate::stored::DiskError;
 
 const VERSION: i16 = 0;
 const CRC_BYTES: usize = 4;
@@ -82,24 +86,34 @@ impl Frame {
     }
 }
 
+/// Whether `bytes` are the beginning of a frame, and no more.
+pub(super) fn is_cut_short(bytes: &[u8]) -> bool {
+    let Some(mut header) = bytes.get(CRC_BYTES..HEADER_BYTES) else { return true };
+    let (len, version) = (header.get_u32() as usize, header.get_i16());
+    // No frame comes near this.
+    const BYTES_MAX: usize = 1 << 20;
+    version == VERSION && (bytes.len() - HEADER_BYTES + 1..BYTES_MAX).contains(&len)
+}
+
 /// What the frames of one file have said so far.
 #[derive(Default)]
 pub(super) struct Contents(pub(super) Vec<(LogName, Vec<(Place, Bytes)>)>);
 
 impl Contents {
     /// Takes in the frame that opens `bytes`. False if there is no whole one.
-    pub(super) fn take_frame(&mut self, bytes: &mut Bytes) -> Result<bool, String> {
+    pub(super) fn take_frame(&mut self, bytes: &mut Bytes, path: &Path) -> Result<bool, DiskError> {
         let Some(mut header) = bytes.get(..HEADER_BYTES) else { return Ok(false) };
         let (crc, len, version) = (header.get_u32(), header.get_u32() as usize, header.get_i16());
         if bytes.get(CRC_BYTES..HEADER_BYTES + len).is_none_or(|rest| crc32c(rest) != crc) {
             return Ok(false);
         }
         if version != VERSION {
-            return Err(format!("its format is version {version}, and only {VERSION} is known"));
+            return Err(DiskError::UnknownVersion { path: path.to_owned(), version });
         }
         let mut body = bytes.split_to(HEADER_BYTES + len).split_off(HEADER_BYTES);
         while !body.is_empty() {
-            self.take_entry(&mut body).ok_or("an entry is malformed")?;
+            let taken = self.take_entry(&mut body);
+            taken.ok_or_else(|| DiskError::damaged(path, "an entry is malformed"))?;
         }
         Ok(true)
     }

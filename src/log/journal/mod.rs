@@ -12,9 +12,9 @@ mod file;
 mod format;
 mod replay;
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::VecDeque;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::{Rc, Weak};
 
 use event_listener::Event;
@@ -23,9 +23,10 @@ use file::JournalFile;
 use format::LogName;
 pub(super) use format::Place;
 use futures_util::{StreamExt, stream};
-pub(crate) use replay::replay_journals;
+pub(crate) use replay::{check_journals, replay_journals};
 
 use super::health::Health;
+use super::tail::Copies;
 use super::{Log, Storage};
 use crate::host::{Host, Urgency};
 use crate::stored::{DiskError, During};
@@ -62,7 +63,8 @@ pub(super) struct Journal<H: Host> {
     open: RefCell<Vec<Rc<JournalFile<H>>>>,
     /// Oldest first.
     retired: RefCell<VecDeque<Rc<JournalFile<H>>>>,
-    has_failed: Cell<bool>,
+    /// The directories whose files are left for the next start to replay.
+    abandoned: RefCell<Vec<PathBuf>>,
     changed: Event,
 }
 
@@ -71,8 +73,8 @@ pub(super) struct Membership<H: Host>(Weak<JournalFile<H>>, u32);
 
 impl<H: Host> Journal<H> {
     pub(super) fn new(file_bytes_max: u64) -> Self {
-        let (open, retired, has_failed, changed) = Default::default();
-        Self { file_bytes_max, open, retired, has_failed, changed }
+        let (open, retired, abandoned, changed) = Default::default();
+        Self { file_bytes_max, open, retired, abandoned, changed }
     }
 
     /// Has all that is in the journal reach its segments soon, unless older files are still at that.
@@ -93,10 +95,15 @@ impl<H: Host> Journal<H> {
         self.changed.notify(usize::MAX);
     }
 
+    fn is_abandoned(&self, directory: &Path) -> bool {
+        self.abandoned.borrow().iter().any(|abandoned| abandoned == directory)
+    }
+
     fn file_in(&self, host: &H, directory: &Path) -> Option<Rc<JournalFile<H>>> {
         let is_there = |file: &&Rc<JournalFile<H>>| file.directory == directory;
         let mut open = self.open.borrow_mut();
         if !open.iter().any(|file| is_there(&file))
+            && !self.is_abandoned(directory)
             && self.retired.borrow().iter().filter(is_there).count() < FILES_MAX
         {
             open.push(JournalFile::new(host, directory));
@@ -106,8 +113,8 @@ impl<H: Host> Journal<H> {
 }
 
 impl<H: Host> Storage<H> {
-    /// Removes journal files as they are retired. It ends only with an error, and from then on none
-    /// is removed.
+    /// Removes journal files as they are retired. It ends only with an error, having abandoned that
+    /// file's directory, and may then be run again for the others.
     pub(crate) async fn reclaim_journal(&self) -> DiskError {
         let journal = &self.journal;
         loop {
@@ -117,27 +124,38 @@ impl<H: Host> Storage<H> {
                 continue;
             };
             let reclaimed = self.reclaim(&file).await;
+            journal.retired.borrow_mut().pop_front();
             journal.changed.notify(usize::MAX);
             if let Err(error) = reclaimed {
-                journal.has_failed.set(true);
+                self.abandon_journal(&file.directory);
                 return error;
             }
-            journal.retired.borrow_mut().pop_front();
         }
     }
 
-    /// Waits until no journal file is left. False if one has to stay.
+    /// Removes no more journal files from a directory, so that its logs may be dropped as they are.
+    pub(crate) fn abandon_journal(&self, directory: &Path) {
+        if !self.journal.is_abandoned(directory) {
+            self.journal.abandoned.borrow_mut().push(directory.to_owned());
+        }
+    }
+
+    /// Waits until no journal file is left but in abandoned directories. False if there are any.
     pub(crate) async fn empty_journal(&self) -> bool {
         let journal = &self.journal;
         journal.retire_all();
-        while !journal.has_failed.get() && !journal.retired.borrow().is_empty() {
+        while !journal.retired.borrow().is_empty() {
             journal.changed.listen().await;
         }
-        !journal.has_failed.get()
+        journal.abandoned.borrow().is_empty()
     }
 
     async fn reclaim(&self, file: &JournalFile<H>) -> Result<(), DiskError> {
-        file.settled().await?;
+        let is_abandoned = || self.journal.is_abandoned(&file.directory);
+        if is_abandoned() {
+            return Ok(());
+        }
+        file.settled().await.or_else(|error| if error.is_full() { Ok(()) } else { Err(error) })?;
         // A log is dropped only once it has been deleted.
         let logs = file.logs.take().into_iter();
         let logs = logs.filter_map(|(log, promise)| Some((log.upgrade()?, promise)));
@@ -148,6 +166,9 @@ impl<H: Host> Storage<H> {
             .collect()
             .await;
         results.into_iter().collect::<Result<(), _>>()?;
+        if is_abandoned() || !file.exists() {
+            return Ok(());
+        }
         self.host.remove_file(&file.path).await.during("remove", &file.path)
     }
 }
@@ -162,15 +183,31 @@ impl<H: Host> Log<H> {
         fill: impl FnOnce(&mut Vec<u8>),
     ) -> Option<Entry<H>> {
         let journal = &self.storage.journal;
-        if len > promise.bytes_max() || journal.file_bytes_max == 0 {
+        if len > promise.bytes_max() || journal.file_bytes_max == 0 || self.avoids_journal.get() {
             return None;
         }
         let (file, number) = self.join_journal()?;
+        self.is_synced_by_journal.update(|it| it || promise == Promise::PowerCut);
         let entry = Rc::clone(&file).add((number, promise), place, len, fill);
         if file.size_bytes() >= journal.file_bytes_max {
             journal.retire(file);
         }
         Some(entry)
+    }
+
+    /// Waits until the entry's promise holds. None if the journal had no room for it: the bytes must
+    /// then go straight to their segment.
+    pub(super) async fn await_entry(&self, entry: &Entry<H>) -> Result<Option<Copies>, DiskError> {
+        match entry.kept().await {
+            Err(error) if error.is_full() => {
+                self.storage.raise_if_full(&error);
+                if !entry.file.is_retired.get() {
+                    self.storage.journal.retire(Rc::clone(&entry.file));
+                }
+                Ok(None)
+            }
+            kept => kept.map(Some),
+        }
     }
 
     /// Makes every entry so far void, as soon as a checkpoint says so. Nothing may be staged.

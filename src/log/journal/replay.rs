@@ -11,6 +11,7 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
@@ -18,7 +19,7 @@ use futures_util::{StreamExt, stream};
 use protocol::{Str, TopicId};
 
 use super::FILE_PREFIX;
-use super::format::{Contents, LogName, Place};
+use super::format::{Contents, LogName, Place, is_cut_short};
 use crate::host::{Host, Open, Slice, Urgency};
 use crate::log::checkpoint::{self, Checkpoint};
 use crate::log::{DirectoryName, segment};
@@ -34,15 +35,7 @@ pub(crate) async fn replay_journals(
     directories: &[PathBuf],
     topic_id_of: impl Fn(&str) -> Option<TopicId>,
 ) -> Result<(), DiskError> {
-    let mut files = BTreeMap::new();
-    for directory in directories {
-        for entry in host.list(directory).await.during("list", directory)? {
-            if entry.name.to_str().is_some_and(|name| name.starts_with(FILE_PREFIX)) {
-                let path = directory.join(&entry.name);
-                files.insert((entry.name, path), entry.len_bytes.unwrap_or(0));
-            }
-        }
-    }
+    let files = find_files(host, directories).await?;
     let replay = Replay { host, directories, topic_id_of, guesses: RefCell::default() };
     for ((_, path), &len_bytes) in files.iter().rev() {
         replay.file(path, len_bytes).await?;
@@ -55,6 +48,51 @@ pub(crate) async fn replay_journals(
         host.sync_dir(directory, URGENCY).await.during("sync", directory)?;
     }
     Ok(())
+}
+
+/// For a directory that has lost no write: fails if a journal file has a bad frame that is not
+/// merely its unfinished last.
+pub(crate) async fn check_journals(host: &impl Host, directory: &Path) -> Result<(), DiskError> {
+    for ((_, path), len_bytes) in find_files(host, &[directory.to_owned()]).await? {
+        let file = host.open(&path, Open::Existing).await.during("open", &path)?;
+        let (_, rest) = read(host, (&file, &path), len_bytes).await?;
+        if !is_cut_short(&rest) {
+            let position = len_bytes - rest.len() as u64;
+            return Err(DiskError::damaged(&path, format!("the frame at byte {position} is bad")));
+        }
+    }
+    Ok(())
+}
+
+/// Their lengths, oldest first.
+async fn find_files(
+    host: &impl Host,
+    directories: &[PathBuf],
+) -> Result<BTreeMap<(OsString, PathBuf), u64>, DiskError> {
+    let mut files = BTreeMap::new();
+    for directory in directories {
+        for entry in host.list(directory).await.during("list", directory)? {
+            if entry.name.to_str().is_some_and(|name| name.starts_with(FILE_PREFIX)) {
+                let path = directory.join(&entry.name);
+                files.insert((entry.name, path), entry.len_bytes.unwrap_or(0));
+            }
+        }
+    }
+    Ok(files)
+}
+
+/// What a file's good frames say, and the bytes that follow them.
+async fn read<H: Host>(
+    host: &H,
+    (file, path): (&H::File, &Path),
+    len_bytes: u64,
+) -> Result<(Contents, Bytes), DiskError> {
+    let mut bytes = host.read_at(file, 0, len_bytes as usize).await.during("read", path)?;
+    let (mut contents, mut slice) = (Contents::default(), Slice::default());
+    while contents.take_frame(&mut bytes, path)? {
+        slice.pace(host).await;
+    }
+    Ok((contents, bytes))
 }
 
 struct Replay<'a, H, F> {
@@ -70,12 +108,7 @@ impl<H: Host, F: Fn(&str) -> Option<TopicId>> Replay<'_, H, F> {
         let file = self.host.open(path, Open::Existing).await.during("open", path)?;
         // Brings to light a failure of the kernel to write back what the last process left.
         self.host.sync(&file, URGENCY).await.during("sync", path)?;
-        let mut bytes =
-            self.host.read_at(&file, 0, len_bytes as usize).await.during("read", path)?;
-        let (mut contents, mut slice) = (Contents::default(), Slice::default());
-        while contents.take_frame(&mut bytes).map_err(|why| DiskError::damaged(path, why))? {
-            slice.pace(self.host).await;
-        }
+        let (contents, bytes) = read(self.host, (&file, path), len_bytes).await?;
         if !bytes.is_empty() {
             tracing::warn!("{path:?} ends with {} bytes of unfinished work", bytes.len());
         }
@@ -159,14 +192,16 @@ impl<H: Host, F: Fn(&str) -> Option<TopicId>> Replay<'_, H, F> {
         for of_segment in writes.chunk_by(|(one, _), (next, _)| one.base_offset == next.base_offset)
         {
             let path = segment::file_path(directory, of_segment[0].0.base_offset, "log");
-            let file = self.host.open(&path, Open::OrCreate).await.during("open", &path)?;
+            let open = async || self.host.open(&path, Open::OrCreate).await.during("open", &path);
+            let file = stored::with_room(self.host, open).await?;
             let adjoin = |(one, bytes): &(Place, Bytes), (next, _): &(Place, Bytes)| {
                 one.position + bytes.len() as u64 == next.position
             };
             for run in of_segment.chunk_by(adjoin) {
                 let bytes = Vec::from_iter(run.iter().map(|(_, bytes)| &bytes[..])).concat();
-                let write = self.host.write_at(&file, run[0].0.position, vec![bytes.into()]);
-                write.await.during("write", &path)?;
+                let (position, bytes) = (run[0].0.position, Bytes::from(bytes));
+                let write = || self.host.write_at(&file, position, vec![bytes.clone()]);
+                stored::with_room(self.host, async || write().await.during("write", &path)).await?;
             }
             self.host.sync(&file, URGENCY).await.during("sync", &path)?;
         }

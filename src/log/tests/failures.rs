@@ -20,7 +20,7 @@ async fn change_all(rig: &Rig, log: &Log<SimHost>) -> [bool; 5] {
 
 #[test]
 fn an_error_in_any_call_is_reported_and_never_followed_by_a_success() {
-    for errno in [Errno::IO, Errno::NOSPC, Errno::MFILE] {
+    for errno in [Errno::IO, Errno::MFILE] {
         for calls in 0.. {
             let mut rig = Rig::with_log(5);
             let log = rig.open();

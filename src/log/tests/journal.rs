@@ -8,7 +8,7 @@ use crate::log::set_aside;
 const JOURNAL_BYTES: u64 = 1 << 20;
 
 impl Rig {
-    fn journaled() -> Self {
+    pub(super) fn journaled() -> Self {
         let mut rig = Self::new(0);
         rig.journal_bytes = JOURNAL_BYTES;
         rig.restart(Crash::Kill);
@@ -22,11 +22,11 @@ impl Rig {
     }
 
     /// One append for each batch.
-    fn trickle(&self, log: &Log<SimHost>, count: usize) {
+    pub(super) fn trickle(&self, log: &Log<SimHost>, count: usize) {
         (0..count).for_each(|_| self.fill(log, 1));
     }
 
-    fn journals(&self) -> Vec<PathBuf> {
+    pub(super) fn journals(&self) -> Vec<PathBuf> {
         let names = self.names("/data").into_iter().filter(|name| name.contains("journal"));
         names.map(|name| Path::new("/data").join(name)).collect()
     }
@@ -179,6 +179,39 @@ fn a_journal_ends_at_its_first_bad_frame_and_one_of_a_later_version_is_refused()
 
     rig.machine.write_file(&path, &[&whole[..], &whole[..whole.len() - 1]].concat());
     rig.assert_holds(&rig.open(), 0..1);
+}
+
+#[test]
+fn only_an_unfinished_last_frame_passes_for_the_work_of_a_kill() {
+    let mut rig = Rig::journaled();
+    rig.trickle(&rig.create(), 3);
+    rig.restart(Crash::Kill);
+    let path = rig.journals().remove(0);
+    let whole = rig.machine.read_file(&path).unwrap();
+    let passes = |bytes: &[u8]| {
+        rig.machine.write_file(&path, bytes);
+        rig.run(crate::log::check_journals(&rig.host, "/data".as_ref())).is_ok()
+    };
+    assert!((0..=whole.len()).step_by(7).chain([whole.len()]).all(|len| passes(&whole[..len])));
+    for position in [0, 4, 9, 50, whole.len() / 2, whole.len() - 1] {
+        let mut bytes = whole.clone();
+        bytes[position] ^= 1;
+        assert!(!passes(&bytes), "{position}");
+    }
+}
+
+#[test]
+fn a_failed_directory_keeps_its_journal_while_the_others_are_reclaimed() {
+    let mut rig = Rig::journaled();
+    rig.machine.create_dirs("/other");
+    let (lost, sound) = (rig.create(), rig.create_at("/other/topic-1"));
+    [&lost, &sound].into_iter().for_each(|log| rig.trickle(log, 5));
+    rig.storage.abandon_journal("/data".as_ref());
+    drop(lost);
+    assert!(!rig.run(rig.storage.empty_journal()));
+    assert_eq!((rig.journals().len(), rig.names("/other")), (1, vec!["topic-1".into()]));
+    rig.restart(Crash::Kill);
+    rig.assert_holds(&rig.open(), 0..5);
 }
 
 #[test]

@@ -1,10 +1,13 @@
 //! The log on a simulated machine, and the rig that its tests share.
 
 mod cleaning;
+mod damage;
 mod failures;
+mod full;
 mod indexes;
 mod journal;
 mod model;
+mod moves;
 mod random;
 mod recovery;
 mod resources;
@@ -17,7 +20,9 @@ use bytes::{Buf, Bytes};
 use protocol::records::{Batch, BatchBuilder, BatchHeader};
 use protocol::{DecodeError, LeaderEpoch, Offset, TopicId, Uuid};
 
-use super::{Allowance, Appended, Fetched, Log, Origin, Replay, Span, Storage, replay_journals};
+use super::{
+    Allowance, Appended, Fetched, Log, OnBadBatch, Origin, Replay, Span, Storage, replay_journals,
+};
 use crate::config::TopicConfig;
 use crate::host::{Disk, Host, Piece, Urgency};
 use crate::sim::{Crash, Machine, SimHost, World};
@@ -97,7 +102,14 @@ impl Rig {
         if self.journal_bytes > 0 {
             replay_journals(&self.host, &["/data".into()], |_| Some(TOPIC_ID)).await?;
         }
-        Log::open(&self.storage, DIRECTORY.into(), TOPIC_ID, &self.config, derived).await
+        Log::open(
+            &self.storage,
+            DIRECTORY.into(),
+            TOPIC_ID,
+            (&self.config, OnBadBatch::Cut),
+            derived,
+        )
+        .await
     }
 
     fn try_open(&self) -> Result<Option<Rc<Log<SimHost>>>, DiskError> {

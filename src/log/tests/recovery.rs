@@ -15,7 +15,7 @@ fn assert_refused(rig: &Rig, message: &str) {
 }
 
 /// Ten batches under a checkpoint, and these many more that are not.
-fn with_unvouched(batches: usize) -> Rig {
+pub(super) fn with_unvouched(batches: usize) -> Rig {
     let mut rig = Rig::with_log(10);
     rig.fill(&rig.open(), batches);
     rig.restart(Crash::Kill);
@@ -77,7 +77,13 @@ fn a_namesake_is_set_aside_whole() {
     let mut rig = Rig::with_log(25);
     let (names, other_id) = (rig.names(DIRECTORY), TopicId(Uuid([8; 16])));
     let mut derived = Derived::default();
-    let opening = Log::open(&rig.storage, DIRECTORY.into(), other_id, &rig.config, &mut derived);
+    let opening = Log::open(
+        &rig.storage,
+        DIRECTORY.into(),
+        other_id,
+        (&rig.config, OnBadBatch::Cut),
+        &mut derived,
+    );
     assert!(rig.run(opening).unwrap().is_none());
     rig.restart(Crash::PowerCut);
     let [aside] = &rig.names("/data")[..] else { panic!("one directory is left") };

@@ -8,6 +8,7 @@ use protocol::BrokerId;
 use super::Fatal;
 use super::broker::Broker;
 use super::calls::Call;
+use super::layout::Faults;
 use crate::controller::{Heartbeat, Intent, LogEnd, Proposal, Proposals};
 use crate::host::{Host, timeout};
 use crate::metadata::{BrokerStatus, Image};
@@ -19,6 +20,7 @@ impl<H: Host, Q: Quorum> Broker<H, Q> {
     pub(super) async fn send_heartbeats(&self) -> Result<(), Fatal> {
         loop {
             let (offset, intent) = (self.applied.borrow().offset, self.intent.get());
+            let faults = self.applied.borrow().faults.clone();
             // A broker with a stuck shard or disk goes silent, and so loses its leaderships.
             if self.mailboxes.ask_all(Message::Ping).await.contains(&Some(false)) {
                 tracing::warn!("a write to the disk does not end, so no heartbeat is sent");
@@ -29,9 +31,11 @@ impl<H: Host, Q: Quorum> Broker<H, Q> {
             let has_news = || {
                 let applied = self.applied.borrow();
                 let is_awaited = !applied.leaderless.is_empty()
-                    || !applied.newly_offline.is_empty()
+                    || !applied.faults.offline.is_empty()
                     || self.status() != Some(BrokerStatus::Active);
-                is_awaited && applied.offset != offset || self.intent.get() != intent
+                is_awaited && applied.offset != offset
+                    || applied.faults != faults
+                    || self.intent.get() != intent
             };
             timeout(&self.host, self.settings.heartbeat_interval, self.until(has_news)).await;
         }
@@ -83,15 +87,15 @@ impl<H: Host, Q: Quorum> Broker<H, Q> {
         self.intent.set(Intent::Stop);
         let fenced = async {
             _ = self.heartbeat().await;
-            self.until(|| self.status() == Some(BrokerStatus::Fenced)).await;
+            self.until(|| self.status().is_none_or(|it| it == BrokerStatus::Fenced)).await;
         };
         timeout(&self.host, patience, fenced).await;
     }
 
     async fn heartbeat(&self) -> Result<(), Fatal> {
-        let (leaderless, offline) = {
+        let (leaderless, Faults { offline, damaged, restored, .. }) = {
             let applied = self.applied.borrow();
-            (applied.leaderless.clone(), applied.newly_offline.clone())
+            (applied.leaderless.clone(), applied.faults.clone())
         };
         let queries = leaderless.iter().map(|&(target, leader_epoch)| {
             (target, Query { leader_epoch, question: Question::Extent })
@@ -104,7 +108,7 @@ impl<H: Host, Q: Quorum> Broker<H, Q> {
                 Some(LogEnd { partition: target.partition, leader_epoch, last_epoch, end_offset })
             });
         let (id, epoch, intent) = (self.settings.node_id, self.epoch.get(), self.intent.get());
-        let heartbeat = Heartbeat { id, epoch, intent, offline, logs: logs.collect() };
+        let heartbeat = Heartbeat { id, epoch, intent, offline, damaged, restored, logs: logs.collect() };
         self.link.call(&Call::Heartbeat(heartbeat)).await.map(drop)
     }
 }

@@ -9,11 +9,9 @@ use protocol::Offset;
 
 use super::Partition;
 use super::clean::Cleaning;
-use crate::config::Settings;
+use super::moving::Stage;
 use crate::host::{Host, Urgency};
 use crate::log::{Appended, RecoveryPoint};
-use crate::node::Fatal;
-use crate::node::message::ControlMessage;
 use crate::replica::Replica;
 use crate::stored::DiskError;
 
@@ -23,17 +21,18 @@ pub(super) struct Work {
     batches: Vec<Appended>,
     /// Never together with batches: a follower waits for one response to be written.
     truncation: Option<Offset>,
-    wants_checkpoint: bool,
-    is_writing: bool,
+    pub(super) wants_checkpoint: bool,
+    pub(super) is_writing: bool,
     is_checkpointing: bool,
     is_syncing: bool,
     pub(super) cleaning: Cleaning,
+    pub(super) stage: Stage,
     /// When the present write was first seen under way. Writes themselves read no clock for this.
     seen_writing_at: Option<Instant>,
     /// The `flush.ms` with which the soonest timer was started.
     sync_timer_ms: Option<u64>,
     /// Nothing more is started.
-    is_closed: bool,
+    pub(super) is_closed: bool,
     pub(super) has_failed: bool,
 }
 
@@ -46,8 +45,12 @@ impl Work {
         !self.is_closed && !self.has_failed
     }
 
-    fn is_idle(&self) -> bool {
-        !self.is_writing && !self.is_checkpointing && self.cleaning != Cleaning::Running
+    pub(super) fn is_idle(&self) -> bool {
+        !self.is_writing && !self.is_in_background()
+    }
+
+    pub(super) fn is_in_background(&self) -> bool {
+        self.is_checkpointing || self.cleaning == Cleaning::Running
     }
 
     fn is_due(&self) -> bool {
@@ -56,12 +59,16 @@ impl Work {
     }
 
     fn may_checkpoint(&self) -> bool {
-        self.wants_checkpoint && !self.is_checkpointing && !self.is_closed
+        self.wants_checkpoint
+            && !self.is_checkpointing
+            && !self.is_closed
+            && self.stage != Stage::Leaving
     }
 }
 
 impl<H: Host> Partition<H> {
     pub(super) fn append(self: &Rc<Self>, batch: Appended) {
+        self.volume.charge(batch.batch.header.size_bytes());
         self.queue(|work| work.batches.push(batch));
     }
 
@@ -78,11 +85,12 @@ impl<H: Host> Partition<H> {
         }
     }
 
-    pub(in crate::node) fn apply_retention(self: &Rc<Self>, settings: &Settings) {
+    pub(in crate::node) fn apply_retention(self: &Rc<Self>) {
+        let Some(live) = self.shard.upgrade().map(|shard| shard.live.get()) else { return };
         let mut replica = self.replica.borrow_mut();
         if replica.is_leader() || replica.is_follower() {
             replica
-                .expire_producers(self.host.wall_ms().saturating_sub(settings.producer_expiry_ms));
+                .expire_producers(self.host.wall_ms().saturating_sub(live.producer_expiry_ms));
             self.advance_start(
                 self.log.retained_from(&self.config.borrow(), replica.high_watermark()),
             );
@@ -184,12 +192,14 @@ impl<H: Host> Partition<H> {
         self.sync_in_time();
         self.replica.borrow_mut().survived(end_offset, self.host.now());
         let bytes = batches.iter().map(|appended| appended.batch.header.size_bytes()).sum();
+        self.count_appended(batches.len(), bytes);
         self.watchers.borrow_mut().appended(end_offset, bytes);
         Ok(())
     }
 
     async fn cut(&self, offset: Offset) -> Result<(), DiskError> {
         let old_end = self.log.end_offset();
+        self.log.rehearse_truncation(offset).await?;
         let rebuilt = self.replay_if_needed(offset).await?;
         let rewind = |end_offset| {
             let mut replica = self.replica.borrow_mut();
@@ -260,17 +270,9 @@ impl<H: Host> Partition<H> {
 
     async fn sync(self: &Rc<Self>, urgency: Urgency) {
         if let Err(error) = self.log.sync(urgency).await
-            && !self.work.borrow().is_closed
+            && self.log.has_failed()
         {
             self.fail(error);
-        }
-    }
-
-    /// After a failed write or sync, what the kernel holds can no longer be trusted.
-    pub(super) fn fail(self: &Rc<Self>, error: DiskError) {
-        if !std::mem::replace(&mut self.work.borrow_mut().has_failed, true) {
-            self.tell_control(ControlMessage::Fail(Fatal::Write(error)));
-            self.retire();
         }
     }
 }

@@ -67,7 +67,7 @@ fn an_error_at_any_step_is_reported_and_fails_the_log_only_in_a_swap() {
     let mut survived = 0;
     for calls in 0.. {
         let mut script = dirty(calls);
-        script.rig.machine.fail_after(calls, Errno::NOSPC);
+        script.rig.machine.fail_after(calls, Errno::IO);
         let result = script.rig.run(script.cleaning());
         if script.rig.machine.cancel_faults() {
             break;

@@ -1,11 +1,10 @@
-//! The replicas that a start finds, and those that cannot be used.
+//! The replicas that a start finds.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use protocol::Uuid;
 
-use super::{Layout, Placed, Spread, partitions};
+use super::{Fault, Layout, Placed, Spread, partitions};
 use crate::host::Host;
 use crate::metadata::{Image, PartitionId};
 use crate::node::control::directories::Directories;
@@ -26,18 +25,30 @@ impl<H: Host> Layout<H> {
     pub(in crate::node::control) async fn load(
         &mut self,
         image: &Image,
-        directories: &Directories,
+        directories: &mut Directories,
     ) -> Result<Inventory, Fatal> {
         let own_id = self.settings.node_id;
-        listing::replay_journals(&self.host, image, directories).await?;
-        let mut found = listing::find_partitions(&self.host, directories).await?;
-        let registered = image.broker(own_id);
-        if let (None, Some(&directory)) = (registered, found.values().next()) {
+        listing::replay_journals(&self.host, image, directories, own_id).await?;
+        let mut found = listing::find_partitions(&self.host, image, directories).await?;
+        let (directories, registered) = (&*directories, image.broker(own_id));
+        let is_known = image.known_brokers().any(|broker| broker.id == own_id);
+        if let Some(&directory) = found.values().next().filter(|_| !is_known) {
             let problem =
                 "holds partitions, and the cluster's metadata knows nothing of this broker";
             return Err(directories.logs()[directory].refusal(problem));
         }
-        let (mut loads, mut sole_and_missing) = (Vec::new(), Vec::new());
+        let mut directory_ids = Vec::from_iter(directories.online_logs().map(|(_, it)| it.id));
+        let known = registered.iter().flat_map(|broker| &broker.directories);
+        let absent = Vec::from_iter(known.filter(|id| !directory_ids.contains(id)).copied());
+        let is_any_offline = directory_ids.len() < directories.logs().len();
+        let is_whole = |place: usize| {
+            let directory = &directories.logs()[place];
+            // A log may have been moved here from an absent directory, and its journal left there.
+            registered.is_some_and(|broker| directory.is_whole(broker))
+                && (absent.is_empty() || directory.was_stopped_cleanly())
+        };
+
+        let (mut loads, mut awaited) = (Vec::new(), Vec::new());
         for topic in image.topics() {
             let config = Arc::new(image.layers(&self.settings).topic_config(&topic.configs));
             let mut placed = Placed {
@@ -53,10 +64,11 @@ impl<H: Host> Layout<H> {
                 partitions(topic).filter(|(_, state)| state.replicas.contains(&own_id))
             {
                 let Some(directory) = found.remove(&(topic.name.clone(), id.index)) else {
-                    sole_and_missing.extend((state.replicas.len() == 1).then_some(id));
+                    // The other disks may have no room for what an offline one holds.
+                    awaited.extend((state.origin().eq([own_id]) || is_any_offline).then_some(id));
                     continue;
                 };
-                let target = self.place(id, state, &mut spread, Some(directory));
+                let target = self.place(id, state, &mut spread, directory);
                 placed.homes[id.index.0 as usize] = Home::from(target);
                 let load = Load {
                     topic: topic.name.clone(),
@@ -64,6 +76,7 @@ impl<H: Host> Layout<H> {
                     config: Arc::clone(&placed.config),
                     sync: !directories.logs()[directory].was_stopped_cleanly(),
                     is_replaceable: state.isr.iter().chain(&state.eligible).any(|&id| id != own_id),
+                    is_whole: is_whole(directory),
                 };
                 loads.push((target, Change::Load(load)));
             }
@@ -71,49 +84,27 @@ impl<H: Host> Layout<H> {
         }
         for ((name, index), directory) in found {
             let path = self.paths[directory].join(format!("{name}-{index}"));
-            listing::set_aside(&self.host, &path, "no partition of this broker").await?;
+            let moved = self.dispose_of(image, (&name, index), &path).await;
+            directories.bear(&self.host, moved).await?;
         }
 
-        let mut directory_ids: Vec<_> =
-            directories.logs().iter().map(|directory| directory.id).collect();
-        let absent = registered
-            .iter()
-            .flat_map(|broker| &broker.directories)
-            .filter(|id| !directory_ids.contains(id));
-        let absent: Vec<_> = absent.copied().collect();
-        let is_whole = |target: &Target| {
-            let directory = &directories.logs()[target.directory];
-            // A log may have been moved here from an absent directory, and its journal left there.
-            registered.is_some_and(|broker| directory.is_whole(broker))
-                && (absent.is_empty() || directory.was_stopped_cleanly())
-        };
-        let whole = self
-            .reconcile(loads)
-            .await
-            .into_iter()
-            .filter(is_whole)
-            .map(|target| target.partition)
-            .collect();
-        if !absent.is_empty() && !sole_and_missing.is_empty() {
+        let open = self.reconcile(loads).await;
+        directories.withdraw(&self.host).await;
+        directories.check()?;
+        self.tend(image, Vec::new()).await;
+        let is_whole =
+            |it: &&Target| is_whole(it.directory) && !self.mailboxes.disks.is_offline(it.directory);
+        let whole = open.iter().filter(is_whole).map(|target| target.partition).collect();
+        if !absent.is_empty() && !awaited.is_empty() {
             tracing::error!(
-                "{} partitions are offline: their only copy may be in a log directory that is no longer \
-                 here. Bring it back, or delete their topics",
-                sole_and_missing.len()
+                "{} partitions are offline: they may be in a log directory that has failed or is no \
+                 longer here. Bring it back, or replace it and delete the topics that had their \
+                 only copy there",
+                awaited.len()
             );
-            sole_and_missing.into_iter().for_each(|id| self.take_offline(id, None));
+            awaited.into_iter().for_each(|id| self.take_offline(id, Fault::Lost(None)));
             directory_ids.extend(absent);
         }
         Ok(Inventory { whole, directory_ids })
-    }
-
-    pub(in crate::node::control) fn offline(&self) -> impl Iterator<Item = PartitionId> {
-        self.offline.keys().copied()
-    }
-
-    pub(super) fn take_offline(&mut self, id: PartitionId, path: Option<PathBuf>) {
-        self.offline.insert(id, path);
-        if let Some(placed) = self.topics.get_mut(&id.topic_id) {
-            placed.homes[id.index.0 as usize] = Home::Offline;
-        }
     }
 }
