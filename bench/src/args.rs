@@ -2,8 +2,12 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
+use client::Settings;
+
+use crate::PATIENCE;
 use crate::error::{Error, Failure};
 use crate::workload::{Definition, Overrides, Workload};
 
@@ -82,6 +86,15 @@ pub struct Args {
 }
 
 impl Args {
+    pub(crate) fn settings(&self) -> Arc<Settings> {
+        Arc::new(Settings {
+            bootstrap_servers: self.bootstrap_server.clone(),
+            client_id: "shardlog-bench".into(),
+            request_timeout: PATIENCE,
+            patience: PATIENCE,
+        })
+    }
+
     /// The workloads that were asked for, in order: none if the choice was left open.
     pub(crate) fn chosen_workloads(&self) -> Result<Vec<Workload>, Error> {
         let table = Definition::table();

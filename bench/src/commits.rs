@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
+use client::{Connection, Coordinated, Endpoint, only};
 use mio::event::Event;
 use protocol::ApiKey;
 use protocol::messages::offset_commit::{
@@ -11,11 +12,11 @@ use protocol::messages::offset_commit::{
 };
 use protocol::messages::offset_fetch::{OffsetFetchRequest, OffsetFetchRequestTopic};
 
-use crate::client::{Connection, Coordinated, Link, Poller, Topic, index_of, once_ready, only};
 use crate::crew::{self, Shift};
 use crate::error::{Failure, check, check_partition};
 use crate::report::{Figure, Latencies, Latency, Round, Timeline};
 use crate::rig::Rig;
+use crate::wire::{Link, Poller, Topic, index_of, once_ready};
 
 pub(crate) fn round(rig: &Rig, length: Duration) -> Result<Round, Failure> {
     rig.with_topic(|topic| {
@@ -33,7 +34,7 @@ pub(crate) fn round(rig: &Rig, length: Duration) -> Result<Round, Failure> {
         let mut admin = rig.admin()?;
         for group in teams.iter().flat_map(|team| &team.groups) {
             group.check()?;
-            admin.delete_group(&group.request.group_id)?;
+            once_ready(|| Ok(admin.delete_group(&group.request.group_id)?))?;
         }
         let Team { mut latencies, mut timeline, .. } = teams.pop().expect("there is a group");
         for team in &teams {
@@ -98,7 +99,7 @@ impl Team {
 }
 
 struct Group {
-    coordinator: String,
+    coordinator: Endpoint,
     link: Link<OffsetCommitRequest>,
     /// The last one sent. Each commits the next offset.
     request: OffsetCommitRequest,
@@ -125,11 +126,11 @@ impl Group {
             ..Default::default()
         };
         let (coordinator, connection) = once_ready(|| {
-            let (_, address) =
+            let (_, endpoint) =
                 rig.admin()?.find_coordinator(Coordinated::Group, &request.group_id)?;
-            let mut connection = Connection::open(&address)?;
+            let mut connection = Connection::open(&endpoint)?;
             check_answer(connection.call(&request)?, count)?;
-            Ok((address, connection))
+            Ok((endpoint, connection))
         })?;
         Ok(Self { coordinator, link: poller.link(connection)?, request, sent: VecDeque::new() })
     }
@@ -176,7 +177,7 @@ impl Group {
         let entries = only(API, response.topics)?.partitions;
         for OffsetCommitRequestPartition { partition_index, committed_offset, .. } in partitions {
             let entry = entries.iter().find(|entry| entry.partition_index == *partition_index);
-            let entry = entry.ok_or(Failure::Mismatched(API))?;
+            let entry = entry.ok_or(Failure::mismatched(API))?;
             check_partition(API, partition_index.0 as usize, entry.error_code)?;
             let found = entry.committed_offset;
             if found != *committed_offset {
@@ -194,7 +195,7 @@ fn check_answer(response: OffsetCommitResponse, partitions: usize) -> Result<(),
     const API: ApiKey = ApiKey::OFFSET_COMMIT;
     let entries = only(API, response.topics)?.partitions;
     if entries.len() != partitions {
-        return Err(Failure::Mismatched(API));
+        return Err(Failure::mismatched(API));
     }
     entries
         .iter()

@@ -9,18 +9,19 @@ use std::ops::Range;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use client::{Connection, Isolation, only, wall_clock_ms};
 use foldhash::quality::FixedState;
 use protocol::messages::describe_log_dirs::{DescribableLogDirTopic, DescribeLogDirsRequest};
 use protocol::messages::produce::PartitionProduceData;
 use protocol::records::{BatchBuilder, Record};
 use protocol::{ApiKey, Records};
 
-use crate::client::fetch::{self, Isolation};
-use crate::client::{Connection, Topic, index_of, only, wall_clock_ms};
 use crate::crew::Shift;
 use crate::error::{Failure, check, check_partition};
 use crate::report::{Figure, Latencies, Latency, Round};
 use crate::rig::Rig;
+use crate::wire::fetch;
+use crate::wire::{Topic, index_of};
 use crate::workload::Acks;
 use crate::{PATIENCE, interrupt, produce};
 
@@ -146,7 +147,7 @@ impl Stale<'_> {
             }
         }
         let released = Instant::now();
-        admin.configure(self.topic, LAG, "0")?;
+        admin.configure_topic(&self.topic.name, [(LAG, Some("0"))])?;
 
         let (mut least, mut compacting) = (full.clone(), released..released);
         loop {
@@ -185,7 +186,7 @@ impl Stale<'_> {
             for index in partitions {
                 let topics = response.results.iter().flat_map(|directory| &directory.topics);
                 let found = topics.flat_map(|t| &t.partitions).find(|p| p.partition_index == index);
-                sizes.push(found.ok_or(Failure::Mismatched(API))?.partition_size);
+                sizes.push(found.ok_or(Failure::mismatched(API))?.partition_size);
             }
         }
         Ok(sizes)
@@ -221,7 +222,7 @@ impl Stale<'_> {
         Ok(())
     }
 
-    fn connect(&self) -> Result<Vec<Connection>, Failure> {
-        self.topic.leaders.iter().map(|leader| Connection::open(&leader.address)).collect()
+    fn connect(&self) -> Result<Vec<Connection>, client::Error> {
+        self.topic.leaders.iter().map(|leader| Connection::open(&leader.endpoint)).collect()
     }
 }

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use protocol::{ApiKey, DecodeError, ErrorCode, Offset};
+use protocol::{ApiKey, ErrorCode, Offset};
 
 use crate::PATIENCE;
 
@@ -26,16 +26,8 @@ impl Error {
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Failure {
-    #[error("cannot talk to {address:?}: {cause}")]
-    Network { address: String, cause: io::Error },
-    #[error("the broker serves no version of {0} that is known here")]
-    NoCommonVersion(ApiKey),
-    #[error("the answer to {0} cannot be decoded: {1}")]
-    Undecodable(ApiKey, DecodeError),
-    #[error("the answer to {0} does not match the request")]
-    Mismatched(ApiKey),
-    #[error("{api} was answered with {code}{}", quoted(.message))]
-    Refused { api: ApiKey, code: ErrorCode, message: Option<String> },
+    #[error(transparent)]
+    Client(#[from] client::Error),
     #[error("{api} for partition {partition} was answered with {code}")]
     PartitionRefused { api: ApiKey, partition: usize, code: ErrorCode },
     #[error("partition {partition} gave offset {found} to a reader that expected {expected}")]
@@ -62,12 +54,17 @@ pub(crate) enum Failure {
 
 impl Failure {
     pub(crate) fn network(address: &str) -> impl Fn(io::Error) -> Self {
-        move |cause| Self::Network { address: address.into(), cause }
+        move |cause| client::Error::network(address)(cause).into()
+    }
+
+    pub(crate) fn mismatched(api: ApiKey) -> Self {
+        client::Error::Mismatched(api).into()
     }
 
     pub(crate) fn code(&self) -> Option<ErrorCode> {
         match self {
-            Self::Refused { code, .. } | Self::PartitionRefused { code, .. } => Some(*code),
+            Self::Client(error) => error.code(),
+            Self::PartitionRefused { code, .. } => Some(*code),
             _ => None,
         }
     }
@@ -75,10 +72,7 @@ impl Failure {
 
 /// Fails if an answer as a whole carries an error.
 pub(crate) fn check(api: ApiKey, code: ErrorCode, message: Option<&str>) -> Result<(), Failure> {
-    if code.is_error() {
-        return Err(Failure::Refused { api, code, message: message.map(Into::into) });
-    }
-    Ok(())
+    Ok(client::check(api, code, message)?)
 }
 
 /// Fails if one partition of an answer carries an error.
@@ -88,8 +82,4 @@ pub(crate) fn check_partition(
     code: ErrorCode,
 ) -> Result<(), Failure> {
     if code.is_error() { Err(Failure::PartitionRefused { api, partition, code }) } else { Ok(()) }
-}
-
-fn quoted(message: &Option<String>) -> String {
-    message.as_ref().map(|message| format!(": {message:?}")).unwrap_or_default()
 }

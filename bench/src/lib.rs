@@ -1,7 +1,6 @@
 //! `shardlog bench`: a load generator that speaks only the wire protocol, so it drives Kafka too.
 
 mod args;
-mod client;
 mod commits;
 mod compaction;
 mod crew;
@@ -14,14 +13,16 @@ mod rig;
 mod settle;
 mod sweep;
 mod transactions;
+mod wire;
 mod workload;
 
 use std::fs;
 use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
+use client::Cluster;
+
 pub use crate::args::Args;
-use crate::client::Admin;
 pub use crate::error::Error;
 use crate::error::Failure;
 use crate::host::Host;
@@ -62,8 +63,8 @@ fn choose_workloads(args: &Args) -> Result<Vec<Workload>, Error> {
             sweep::check(&workload.parameters).map_err(Error::in_workload(&workload.name))?;
         }
     }
-    let brokers = Admin::connect(&args.bootstrap_server)
-        .and_then(|mut admin| admin.count_brokers())
+    let brokers = Cluster::connect(args.settings())
+        .map(|cluster| cluster.brokers().len().max(1))
         .map_err(Error::during("reaching the cluster"))?;
     if workloads.is_empty() {
         let table = Definition::table().into_iter();

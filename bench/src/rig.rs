@@ -1,16 +1,18 @@
 //! What every round of a workload has at hand: the cluster, the host and the progress bar.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
+use client::{Cluster, Settings};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::Args;
-use crate::client::{Admin, Topic};
 use crate::crew::Shift;
 use crate::error::Failure;
 use crate::host::Host;
+use crate::wire::Topic;
 use crate::workload::Workload;
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
@@ -20,7 +22,7 @@ pub(crate) struct Rig<'a> {
     pub(crate) workload: &'a Workload,
     pub(crate) host: &'a Host,
     pub(crate) threads: usize,
-    bootstrap_servers: &'a [String],
+    settings: Arc<Settings>,
     /// It is drawn only on a terminal, and never by a thread that is timing requests.
     progress: ProgressBar,
 }
@@ -34,12 +36,12 @@ impl<'a> Rig<'a> {
             .with_finish(ProgressFinish::AndClear);
         progress.set_message("preparing");
         let threads = args.threads.into();
-        Self { workload, host, threads, bootstrap_servers: &args.bootstrap_server, progress }
+        Self { workload, host, threads, settings: args.settings(), progress }
     }
 
     /// A new connection each time, since a long round outlasts a broker's patience with an idle one.
-    pub(crate) fn admin(&self) -> Result<Admin, Failure> {
-        Admin::connect(self.bootstrap_servers)
+    pub(crate) fn admin(&self) -> Result<Cluster, client::Error> {
+        Cluster::connect(self.settings.clone())
     }
 
     /// For a topic, a group or a transactional id.
@@ -63,10 +65,12 @@ impl<'a> Rig<'a> {
         use_it: impl FnOnce(&Topic) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
         let (name, mut admin) = (self.fresh_name(), self.admin()?);
-        admin.create(&name, partitions, self.workload.parameters.replication_factor, configs)?;
-        let outcome = admin.await_ready(&name, partitions).and_then(|topic| use_it(&topic));
-        let deletion = self.admin().and_then(|mut admin| admin.delete(&name));
-        outcome.and_then(|outcome| deletion.map(|()| outcome))
+        let copies = self.workload.parameters.replication_factor as i16;
+        admin.create_topic(&name, Some(partitions as i32), Some(copies), configs.clone())?;
+        let outcome =
+            Topic::await_ready(&mut admin, &name, partitions).and_then(|topic| use_it(&topic));
+        let deletion = self.admin().and_then(|mut admin| admin.delete_topic(&name));
+        outcome.and_then(|outcome| Ok(deletion.map(|()| outcome)?))
     }
 
     /// Starts the progress bar anew.

@@ -3,11 +3,11 @@
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use client::wall_clock_ms;
 use foldhash::HashMap;
 use protocol::records::{Batch, BatchBuilder, BatchHeader, Checksum, crc32c};
 use protocol::{ProducerEpoch, ProducerId};
 
-use crate::client::wall_clock_ms;
 use crate::workload::{Parameters, Values};
 
 /// How old a record's timestamp may get. Brokers roll segments and expire them by it.

@@ -4,16 +4,18 @@ use std::collections::BTreeSet;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use client::Isolation;
+
 use super::batches::Batches;
 use super::ledger::Digest;
 use super::producer::Producer;
 use super::reader::Reader;
 use super::schedule::Schedule;
 use super::tally::Tally;
-use crate::client::fetch::{self, Isolation};
-use crate::client::{Poller, RETRY_INTERVAL, Topic};
 use crate::crew::Shift;
 use crate::error::Failure;
+use crate::wire::fetch;
+use crate::wire::{Poller, RETRY_INTERVAL, Topic};
 use crate::workload::{Acks, Parameters};
 use crate::{PATIENCE, interrupt};
 

@@ -10,6 +10,8 @@ mod tally;
 
 use std::time::{Duration, Instant};
 
+use client::Target;
+
 use self::load::Load;
 use self::tally::Tally;
 use crate::crew::{self, Shift};
@@ -59,7 +61,9 @@ pub(crate) fn round_led_by<T>(
         usage.report(&mut round, shares.len());
         let records = (tally.batches * parameters.batch_records) as f64;
         round.set(Figure::RecordsPerCpuSecond, usage.per_cpu_second(records));
-        let is_on_loopback = rig.admin()?.is_on_loopback();
+        let is_on_loopback = rig.admin()?.with(Target::Controller, |connection| {
+            Ok(connection.stream.peer_addr().is_ok_and(|peer| peer.ip().is_loopback()))
+        })?;
         rig.host.report_shares(&mut round, &traffic(parameters, &tally), is_on_loopback);
         Ok((round, tally.spans.unwrap_or_default(), led))
     })

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Instant;
 
+use client::{Connection, only};
 use mio::event::Event;
 use protocol::messages::init_producer_id::InitProducerIdRequest;
 use protocol::messages::produce::{PartitionProduceData, ProduceRequest, ProduceResponse};
@@ -11,8 +12,8 @@ use protocol::{ApiKey, Offset, ProducerEpoch, ProducerId, Records};
 use super::batches::Fingerprint;
 use super::load::Books;
 use super::schedule::Schedule;
-use crate::client::{Connection, Leader, Link, Poller, Topic, index_of, once_ready, only};
 use crate::error::{Failure, check, check_partition};
+use crate::wire::{Leader, Link, Poller, Topic, index_of, once_ready};
 use crate::workload::{Acks, Parameters};
 
 const API: ApiKey = ApiKey::PRODUCE;
@@ -59,7 +60,7 @@ impl<'a> Producer<'a> {
         leader: &Leader,
         turn: f64,
     ) -> Result<Self, Failure> {
-        let mut connection = Connection::open(&leader.address)?;
+        let mut connection = Connection::open(&leader.endpoint)?;
         let identify = || once_ready(|| obtain_identity(&mut connection));
         let identity = parameters.idempotent.then(identify).transpose()?;
         Ok(Self {
@@ -172,14 +173,14 @@ impl Outstanding {
     ) -> Result<(), Failure> {
         let mut entries = only(API, response.responses)?.partition_responses;
         if self.requests.pop_front() != Some(entries.len()) {
-            return Err(Failure::Mismatched(API));
+            return Err(Failure::mismatched(API));
         }
         // Kafka answers for the partitions in no particular order.
         entries.sort_unstable_by_key(|entry| entry.index);
         self.batches.drain(..entries.len()).try_for_each(|sent| {
             let Lane { partition, last_offset, .. } = &mut self.lanes[sent.lane];
             let found = entries.binary_search_by_key(&index_of(*partition), |entry| entry.index);
-            let entry = &entries[found.map_err(|_| Failure::Mismatched(API))?];
+            let entry = &entries[found.map_err(|_| Failure::mismatched(API))?];
             check_partition(API, *partition, entry.error_code)?;
             if std::mem::replace(last_offset, entry.base_offset) >= entry.base_offset {
                 return Err(Failure::Wrong(format!(

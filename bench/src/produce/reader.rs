@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
+use client::Connection;
 use mio::event::Event;
 use protocol::ApiKey;
 use protocol::messages::fetch::FetchRequest;
 
 use super::ledger::Digest;
 use super::load::Books;
-use crate::client::{Connection, Leader, Link, Poller, Topic, fetch};
 use crate::error::Failure;
+use crate::wire::{Leader, Link, Poller, Topic, fetch};
 use crate::workload::{Acks, Parameters};
 
 pub(super) struct Reader<'a> {
@@ -34,7 +35,7 @@ impl<'a> Reader<'a> {
         leader: &Leader,
     ) -> Result<Self, Failure> {
         Ok(Self {
-            link: poller.link(Connection::open(&leader.address)?)?,
+            link: poller.link(Connection::open(&leader.endpoint)?)?,
             last_read: Instant::now(),
             parameters,
             topic,
@@ -82,7 +83,7 @@ impl<'a> Reader<'a> {
         let Some((response, now)) = answer else { return Ok(()) };
         let is_timed = self.backlog.is_none() && self.parameters.acks != Acks::None;
         for (partition, entry) in fetch::partitions(response)? {
-            let read = self.read.get_mut(&partition).ok_or(Failure::Mismatched(ApiKey::FETCH))?;
+            let read = self.read.get_mut(&partition).ok_or(Failure::mismatched(ApiKey::FETCH))?;
             let end = self.backlog.as_ref().map(|backlog| backlog[partition].end);
             fetch::for_each_batch(partition, entry, |batch| {
                 books.tally.bytes_read += batch.header.size_bytes();

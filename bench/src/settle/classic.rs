@@ -4,6 +4,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use client::{Connection, only};
 use protocol::messages::consumer_protocol_assignment::{
     ConsumerProtocolAssignment, TopicPartition,
 };
@@ -19,9 +20,9 @@ use protocol::{ApiKey, ErrorCode, PartitionIndex, Str, decode_versioned, encode_
 
 use super::board::Seat;
 use super::{Group, Protocol, Standing};
-use crate::client::{Connection, TIMEOUT_MS, index_of, only};
 use crate::error::{Failure, check};
 use crate::report::Figure;
+use crate::wire::{TIMEOUT_MS, index_of};
 
 pub(super) const PROTOCOL: Protocol = Protocol {
     attend,
@@ -113,7 +114,7 @@ impl Member<'_> {
         }
         let (_, assignment): (_, ConsumerProtocolAssignment) =
             decode_versioned(&synced.assignment, PAYLOAD_VERSION, i16::MAX)
-                .map_err(|cause| Failure::Undecodable(API, cause))?;
+                .map_err(|cause| client::Error::Undecodable(API, cause))?;
         Ok(Some(only(API, assignment.assigned_partitions)?.partitions))
     }
 

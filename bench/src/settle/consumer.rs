@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use client::{Connection, only};
 use protocol::messages::consumer_group_describe::ConsumerGroupDescribeRequest;
 use protocol::messages::consumer_group_heartbeat::{
     ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse, TopicPartitions,
@@ -10,9 +11,9 @@ use protocol::{ApiKey, ErrorCode, Uuid};
 
 use super::board::Seat;
 use super::{Group, Protocol, Standing};
-use crate::client::{Connection, TIMEOUT_MS, only};
 use crate::error::{Failure, check};
 use crate::report::Figure;
+use crate::wire::TIMEOUT_MS;
 
 pub(super) const PROTOCOL: Protocol = Protocol {
     attend,

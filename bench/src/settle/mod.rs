@@ -7,16 +7,17 @@ mod consumer;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use client::{Connection, Coordinated, only};
 use protocol::messages::describe_configs::{DescribeConfigsRequest, DescribeConfigsResource};
 use protocol::{ApiKey, BrokerId, Str};
 
 use self::board::{Board, Seat};
 use crate::PATIENCE;
-use crate::client::{Connection, Coordinated, RETRY_INTERVAL, Topic, once_ready, only};
 use crate::crew::{self, Shift};
 use crate::error::{Failure, check};
 use crate::report::{Figure, Round};
 use crate::rig::Rig;
+use crate::wire::{RETRY_INTERVAL, Topic, once_ready};
 use crate::workload::GroupProtocol;
 
 const BROKER_RESOURCE: i8 = 4;
@@ -71,19 +72,19 @@ fn measure(
     protocol: &Protocol,
     round: &mut Round,
 ) -> Result<(), Failure> {
-    let (broker, address, mut coordinator) = once_ready(|| {
-        let (broker, address) = rig.admin()?.find_coordinator(Coordinated::Group, &group.id)?;
-        let mut coordinator = Connection::open(&address)?;
+    let (broker, endpoint, mut coordinator) = once_ready(|| {
+        let (broker, endpoint) = rig.admin()?.find_coordinator(Coordinated::Group, &group.id)?;
+        let mut coordinator = Connection::open(&endpoint)?;
         // Its answer shows that it has loaded.
         (protocol.describe)(group, &mut coordinator)?;
-        Ok((broker, address, coordinator))
+        Ok((broker, endpoint, coordinator))
     })?;
     round.notes.extend(describe_settings(&mut coordinator, broker, protocol.settings)?);
 
     let members = rig.workload.parameters.members;
     let board = Board::new(members + 1, group.topic.partitions);
     let mut attendees = (0..=members)
-        .map(|number| Ok((Connection::open(&address)?, board.seat(number))))
+        .map(|number| Ok((Connection::open(&endpoint)?, board.seat(number))))
         .collect::<Result<Vec<_>, Failure>>()?;
     let attend = |(connection, seat): &mut (Connection, Seat), shift: &Shift| {
         if seat.await_call(shift) { (protocol.attend)(group, connection, seat) } else { Ok(()) }
@@ -109,7 +110,7 @@ fn measure(
         board.close();
         outcome
     })?;
-    rig.admin()?.delete_group(&group.id)
+    once_ready(|| Ok(rig.admin()?.delete_group(&group.id)?))
 }
 
 /// Fails unless the coordinator agrees. It may describe only what it has replicated.

@@ -5,17 +5,18 @@ mod producer;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use client::{Connection, Isolation};
 use protocol::ApiKey;
 use protocol::messages::api_versions::ApiVersionsRequest;
 use protocol::records::Outcome;
 
 use self::producer::{Producer, Stamp, Version};
-use crate::client::fetch::{self, Isolation};
-use crate::client::{Connection, Topic};
 use crate::crew::{self, Shift};
 use crate::error::{Failure, check};
 use crate::report::{Figure, Latencies, Latency, Round, Timeline};
 use crate::rig::Rig;
+use crate::wire::Topic;
+use crate::wire::fetch;
 
 pub(crate) fn round(rig: &Rig, length: Duration) -> Result<Round, Failure> {
     rig.with_topic(|topic| {
@@ -106,7 +107,7 @@ fn announced_version(topic: &Topic) -> Result<Version, Failure> {
         ..Default::default()
     };
     let response =
-        Connection::open(&topic.leaders[0].address)?.call_up_to(API_VERSION, &request)?;
+        Connection::open(&topic.leaders[0].endpoint)?.call_up_to(API_VERSION, &request)?;
     check(ApiKey::API_VERSIONS, response.error_code, None)?;
     let mut features = response.finalized_features.iter();
     let is_second = features.any(|f| f.name == "transaction.version" && f.max_version_level >= 2);

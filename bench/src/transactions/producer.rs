@@ -4,6 +4,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use bytes::{Buf, BufMut, Bytes};
+use client::{Connection, Coordinated, only, wall_clock_ms};
 use protocol::messages::add_partitions_to_txn::{
     AddPartitionsToTxnRequest, AddPartitionsToTxnTopic,
 };
@@ -13,11 +14,9 @@ use protocol::messages::produce::{PartitionProduceData, ProduceRequest};
 use protocol::records::{BatchBuilder, Outcome};
 use protocol::{ApiKey, ErrorCode, ProducerEpoch, ProducerId, Records, Str};
 
-use crate::client::{
-    Connection, Coordinated, TIMEOUT_MS, Topic, index_of, once_ready, only, wall_clock_ms,
-};
 use crate::error::{Failure, check, check_partition};
 use crate::rig::Rig;
+use crate::wire::{TIMEOUT_MS, Topic, index_of, once_ready};
 use crate::workload::Acks;
 use crate::{PATIENCE, interrupt};
 
@@ -92,9 +91,9 @@ impl<'a> Producer<'a> {
         let parameters = &rig.workload.parameters;
         let transactional_id = Str::from(rig.fresh_name());
         let (coordinator, granted) = once_ready(|| {
-            let (_, address) =
+            let (_, endpoint) =
                 rig.admin()?.find_coordinator(Coordinated::Transaction, &transactional_id)?;
-            let mut coordinator = Connection::open(&address)?;
+            let mut coordinator = Connection::open(&endpoint)?;
             let granted = coordinator.call(&InitProducerIdRequest {
                 transactional_id: Some(transactional_id.clone()),
                 transaction_timeout_ms: TIMEOUT_MS,
@@ -109,7 +108,7 @@ impl<'a> Producer<'a> {
         let is_own = |p: &usize| (p + topic.partitions - first) % topic.partitions < count;
         let mut routes = Vec::new();
         for leader in topic.leaders.iter().filter(|leader| leader.partitions.iter().any(is_own)) {
-            let connection = Connection::open(&leader.address)?;
+            let connection = Connection::open(&leader.endpoint)?;
             let newest = connection.versions.newest::<ProduceRequest>()?;
             routes.push(Route {
                 connection,
@@ -213,7 +212,7 @@ impl<'a> Producer<'a> {
             let entries = only(API, response.responses)?.partition_responses;
             for partition in std::mem::take(&mut route.pending) {
                 let entry = entries.iter().find(|entry| entry.index == index_of(partition));
-                let code = entry.ok_or(Failure::Mismatched(API))?.error_code;
+                let code = entry.ok_or(Failure::mismatched(API))?.error_code;
                 match check_partition(API, partition, code) {
                     Err(failure) if is_retriable(&failure) => {
                         route.pending.push(partition);

@@ -1,16 +1,17 @@
 //! Fetching: the request, the batches of an answer, and a read of a whole topic.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Instant;
 
 use bytes::Buf;
+use client::{Connection, Isolation, Visibility};
 use protocol::messages::fetch::{
-    AbortedTransaction, FetchPartition, FetchRequest, FetchResponse, FetchTopic, PartitionData,
+    FetchPartition, FetchRequest, FetchResponse, FetchTopic, PartitionData,
 };
-use protocol::records::{Batch, Outcome};
+use protocol::records::Batch;
 use protocol::{ApiKey, ErrorCode, Offset, Records};
 
-use super::{Connection, Topic, index_of};
+use super::{Topic, index_of};
 use crate::error::{Failure, check, check_partition};
 use crate::{PATIENCE, interrupt};
 
@@ -19,13 +20,6 @@ const API: ApiKey = ApiKey::FETCH;
 const RESPONSE_BYTES_MAX: i32 = 50 << 20;
 const PARTITION_BYTES_MAX: usize = 1 << 20;
 const WAIT_MS: i32 = 500;
-
-/// Numbered as on the wire.
-#[derive(Clone, Copy)]
-pub(crate) enum Isolation {
-    Uncommitted = 0,
-    Committed = 1,
-}
 
 /// A full fetch, outside any session, that waits for one byte.
 pub(crate) fn request(
@@ -87,7 +81,7 @@ pub(crate) fn read_all(
 ) -> Result<(), Failure> {
     let ends = topic.end_offsets()?;
     for leader in &topic.leaders {
-        let mut connection = Connection::open(&leader.address)?;
+        let mut connection = Connection::open(&leader.endpoint)?;
         let mut positions =
             BTreeMap::from_iter(leader.partitions.iter().map(|&p| (p, Offset::ZERO)));
         let mut last_moved = Instant::now();
@@ -105,7 +99,7 @@ pub(crate) fn read_all(
             request.isolation_level = isolation as i8;
             let mut starts = BTreeMap::new();
             for (partition, entry) in partitions(connection.call(&request)?)? {
-                let position = positions.get_mut(&partition).ok_or(Failure::Mismatched(API))?;
+                let position = positions.get_mut(&partition).ok_or(Failure::mismatched(API))?;
                 // Retention may be ahead of the read.
                 if entry.error_code == ErrorCode::OFFSET_OUT_OF_RANGE {
                     if starts.is_empty() {
@@ -133,9 +127,7 @@ fn take_in(
     position: &mut Offset,
     mut on_batch: impl FnMut(&Batch) -> Result<(), Failure>,
 ) -> Result<(), Failure> {
-    let mut to_come = entry.aborted_transactions.take().unwrap_or_default();
-    to_come.sort_unstable_by_key(|aborted| std::cmp::Reverse(aborted.first_offset));
-    let mut aborting = BTreeSet::new();
+    let mut visibility = Visibility::new(entry.aborted_transactions.take());
     for_each_batch(partition, entry, |batch| {
         let header = &batch.header;
         if header.last_offset() < *position {
@@ -143,21 +135,14 @@ fn take_in(
             return Err(Failure::WrongOffset { partition, expected, found });
         }
         *position = header.next_offset();
-        let has_begun = |next: &mut AbortedTransaction| next.first_offset <= header.last_offset();
-        while let Some(aborted) = to_come.pop_if(has_begun) {
-            aborting.insert(aborted.producer_id);
-        }
-        if batch.marker().is_some_and(|marker| marker.outcome == Outcome::Abort) {
-            aborting.remove(&header.producer_id);
-        }
-        let is_aborted = header.is_transactional() && aborting.contains(&header.producer_id);
-        if header.is_control() || is_aborted { Ok(()) } else { on_batch(batch) }
+        if visibility.shows(batch) { on_batch(batch) } else { Ok(()) }
     })
 }
 
 #[cfg(test)]
 mod tests {
-    use protocol::records::{BatchBuilder, Marker};
+    use protocol::messages::fetch::AbortedTransaction;
+    use protocol::records::{BatchBuilder, Marker, Outcome};
     use protocol::{ProducerEpoch, ProducerId};
 
     use super::*;

@@ -1,19 +1,14 @@
-//! Just enough of a Kafka client. It follows no change of leader: under load, any error is final.
+//! What load needs beyond the shared client. It follows no change of leader: any error is final.
 
-mod admin;
-mod connection;
 pub(crate) mod fetch;
-mod inbox;
 mod link;
 mod topic;
 
 use std::thread;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use protocol::{ErrorCode, PartitionIndex};
 
-pub(crate) use self::admin::{Admin, Coordinated};
-pub(crate) use self::connection::{Connection, only};
 pub(crate) use self::link::{Link, Poller};
 pub(crate) use self::topic::{Leader, Topic};
 use crate::error::Failure;
@@ -54,13 +49,4 @@ fn is_passing(failure: &Failure) -> bool {
 
 pub(crate) fn index_of(partition: usize) -> PartitionIndex {
     PartitionIndex(partition as i32)
-}
-
-/// For a record's timestamp.
-pub(crate) fn wall_clock_ms() -> i64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64
-}
-
-fn address(host: &str, port: i32) -> String {
-    if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
 }

@@ -6,6 +6,7 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use bytes::Buf;
+use client::{Connection, Endpoint, Inbox, decode};
 use mio::event::Event;
 use mio::net::TcpStream;
 use mio::unix::SourceFd;
@@ -13,8 +14,6 @@ use mio::{Events, Interest, Poll, Token};
 use protocol::{Output, Request};
 use rustix::time::{self, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags};
 
-use super::connection::{CLIENT_ID, Connection, decode};
-use super::inbox::Inbox;
 use crate::PATIENCE;
 use crate::error::Failure;
 
@@ -24,7 +23,7 @@ const WAIT_MAX: Duration = Duration::from_millis(20);
 
 /// A connection that carries requests of one kind.
 pub(crate) struct Link<R> {
-    address: String,
+    endpoint: Endpoint,
     version: i16,
     stream: TcpStream,
     inbox: Inbox,
@@ -40,7 +39,8 @@ pub(crate) struct Link<R> {
 
 impl<R: Request> Link<R> {
     pub(crate) fn queue(&mut self, request: &R) {
-        protocol::encode_request(&mut self.unsent, self.version, self.queued, CLIENT_ID, request);
+        let client_id = &self.endpoint.settings.client_id;
+        protocol::encode_request(&mut self.unsent, self.version, self.queued, client_id, request);
         if self.in_flight() == 0 {
             self.last_active = Instant::now();
         }
@@ -67,7 +67,7 @@ impl<R: Request> Link<R> {
     pub(crate) fn check_alive(&self, now: Instant) -> Result<(), Failure> {
         if !self.is_idle() && now > self.last_active + PATIENCE {
             let silence = io::Error::other(format!("no answer to {} in {PATIENCE:?}", R::KEY));
-            return Err(Failure::network(&self.address)(silence));
+            return Err(Failure::network(&self.endpoint.address)(silence));
         }
         Ok(())
     }
@@ -78,7 +78,7 @@ impl<R: Request> Link<R> {
             match self.stream.write(&self.unsent.bytes) {
                 Ok(written) => self.unsent.bytes.advance(written),
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
-                Err(error) => return Err(Failure::network(&self.address)(error)),
+                Err(error) => return Err(Failure::network(&self.endpoint.address)(error)),
             }
         }
         Ok(())
@@ -94,12 +94,12 @@ impl<R: Request> Link<R> {
         loop {
             let drained = match self.inbox.read(&self.stream) {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(()),
-                outcome => outcome.map_err(Failure::network(&self.address))?,
+                outcome => outcome.map_err(Failure::network(&self.endpoint.address))?,
             };
             self.last_active = Instant::now();
             while let Some(frame) = self.inbox.take_frame() {
                 if self.in_flight() == 0 {
-                    return Err(Failure::Mismatched(R::KEY));
+                    return Err(Failure::mismatched(R::KEY));
                 }
                 let response = decode::<R>(self.version, self.answered, &frame)?;
                 self.answered = self.answered.wrapping_add(1);
@@ -133,14 +133,14 @@ impl Poller {
     }
 
     pub(crate) fn link<R: Request>(&mut self, connection: Connection) -> Result<Link<R>, Failure> {
-        let Connection { address, versions, stream, inbox } = connection;
+        let Connection { endpoint, versions, stream, inbox } = connection;
         stream.set_nonblocking(true)?;
         let mut stream = TcpStream::from_std(stream);
         let interests = Interest::READABLE | Interest::WRITABLE;
         self.poll.registry().register(&mut stream, Token(self.links), interests)?;
         self.links += 1;
         Ok(Link {
-            address,
+            endpoint,
             version: versions.newest::<R>()?,
             stream,
             inbox,

@@ -2,19 +2,17 @@
 
 use std::collections::BTreeMap;
 
+use client::{Bound, Cluster, Connection, Endpoint, only};
 use protocol::messages::list_offsets::{
     ListOffsetsPartition, ListOffsetsRequest, ListOffsetsTopic,
 };
-use protocol::messages::metadata::MetadataResponse;
+use protocol::messages::metadata::MetadataResponseTopic;
 use protocol::messages::produce::{PartitionProduceData, ProduceRequest, TopicProduceData};
 use protocol::{ApiKey, BrokerId, ErrorCode, Offset, Str, TopicId};
 
-use super::{Connection, TIMEOUT_MS, address, index_of, only};
+use super::{TIMEOUT_MS, index_of, once_ready};
 use crate::error::{Failure, check, check_partition};
 use crate::workload::Acks;
-
-const LATEST: i64 = -1;
-const EARLIEST: i64 = -2;
 
 pub(crate) struct Topic {
     pub(crate) name: Str,
@@ -25,43 +23,57 @@ pub(crate) struct Topic {
 }
 
 pub(crate) struct Leader {
-    pub(crate) address: String,
+    pub(crate) endpoint: Endpoint,
     /// Ascending, and never empty.
     pub(crate) partitions: Vec<usize>,
 }
 
 impl Topic {
-    pub(super) fn from_metadata(
+    /// Waits until every partition has a leader that answers for it, so that the load meets no error.
+    pub(crate) fn await_ready(
+        cluster: &mut Cluster,
         name: &str,
         partitions: usize,
-        mut cluster: MetadataResponse,
+    ) -> Result<Self, Failure> {
+        let topic = once_ready(|| {
+            let found = only(ApiKey::METADATA, cluster.metadata(Some(&[name.into()]))?.topics)?;
+            Self::from_metadata(name, partitions, found, |id| cluster.endpoint(id).ok())
+        })?;
+        once_ready(|| topic.end_offsets())?;
+        Ok(topic)
+    }
+
+    fn from_metadata(
+        name: &str,
+        partitions: usize,
+        mut topic: MetadataResponseTopic,
+        endpoint_of: impl Fn(BrokerId) -> Option<Endpoint>,
     ) -> Result<Self, Failure> {
         const API: ApiKey = ApiKey::METADATA;
-        check(API, cluster.error_code, None)?;
-        let mut topic = only(API, std::mem::take(&mut cluster.topics))?;
         check(API, topic.error_code, None)?;
         topic.partitions.sort_unstable_by_key(|entry| entry.partition_index);
 
-        let mut led = BTreeMap::<String, Vec<usize>>::new();
+        let mut led = BTreeMap::new();
         for partition in 0..partitions {
             let refused = |code| Failure::PartitionRefused { api: API, partition, code };
             let entry = (topic.partitions.get(partition))
                 .filter(|entry| entry.partition_index == index_of(partition))
                 .ok_or_else(|| refused(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION))?;
             check_partition(API, partition, entry.error_code)?;
-            let address = address_of(&cluster, entry.leader_id)
+            let endpoint = endpoint_of(entry.leader_id)
                 .ok_or_else(|| refused(ErrorCode::LEADER_NOT_AVAILABLE))?;
-            led.entry(address).or_default().push(partition);
+            let leader = Leader { endpoint, partitions: Vec::new() };
+            led.entry(entry.leader_id).or_insert(leader).partitions.push(partition);
         }
-        let leaders = led.into_iter().map(|(address, partitions)| Leader { address, partitions });
-        Ok(Self { name: name.into(), id: topic.topic_id, partitions, leaders: leaders.collect() })
+        let leaders = led.into_values().collect();
+        Ok(Self { name: name.into(), id: topic.topic_id, partitions, leaders })
     }
 
     /// Deals the partitions out among `count` shares, or fewer if there are not so many.
     pub(crate) fn split(&self, count: usize) -> Vec<Self> {
         let share = |first: usize| {
             let leaders = self.leaders.iter().map(|leader| Leader {
-                address: leader.address.clone(),
+                endpoint: leader.endpoint.clone(),
                 partitions: leader.partitions.iter().skip(first).step_by(count).copied().collect(),
             });
             let leaders = leaders.filter(|leader| !leader.partitions.is_empty()).collect();
@@ -86,24 +98,24 @@ impl Topic {
 
     /// Asks each partition's leader where it ends.
     pub(crate) fn end_offsets(&self) -> Result<BTreeMap<usize, Offset>, Failure> {
-        self.list_offsets(LATEST)
+        self.list_offsets(Bound::End)
     }
 
     pub(crate) fn start_offsets(&self) -> Result<BTreeMap<usize, Offset>, Failure> {
-        self.list_offsets(EARLIEST)
+        self.list_offsets(Bound::Start)
     }
 
-    fn list_offsets(&self, timestamp: i64) -> Result<BTreeMap<usize, Offset>, Failure> {
+    fn list_offsets(&self, bound: Bound) -> Result<BTreeMap<usize, Offset>, Failure> {
         const API: ApiKey = ApiKey::LIST_OFFSETS;
         let query = |&partition: &usize| ListOffsetsPartition {
             partition_index: index_of(partition),
-            timestamp,
+            timestamp: bound as i64,
             ..Default::default()
         };
         let mut offsets = BTreeMap::new();
         for leader in &self.leaders {
             let partitions = leader.partitions.iter().map(query).collect();
-            let response = Connection::open(&leader.address)?.call(&ListOffsetsRequest {
+            let response = Connection::open(&leader.endpoint)?.call(&ListOffsetsRequest {
                 replica_id: BrokerId::NONE,
                 topics: vec![ListOffsetsTopic { name: self.name.clone(), partitions }],
                 timeout_ms: TIMEOUT_MS,
@@ -113,7 +125,7 @@ impl Topic {
             entries.sort_unstable_by_key(|entry| entry.partition_index);
             let asked = leader.partitions.iter().copied();
             if !entries.iter().map(|entry| entry.partition_index).eq(asked.clone().map(index_of)) {
-                return Err(Failure::Mismatched(API));
+                return Err(Failure::mismatched(API));
             }
             for (partition, entry) in asked.zip(entries) {
                 check_partition(API, partition, entry.error_code)?;
@@ -124,26 +136,20 @@ impl Topic {
     }
 }
 
-pub(super) fn address_of(cluster: &MetadataResponse, id: BrokerId) -> Option<String> {
-    let broker = cluster.brokers.iter().find(|broker| broker.node_id == id)?;
-    Some(address(&broker.host, broker.port))
-}
-
 #[cfg(test)]
 mod tests {
-    use protocol::messages::metadata::{
-        MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
-    };
+    use std::sync::Arc;
+
+    use client::{Given, Settings};
+    use protocol::messages::metadata::MetadataResponsePartition;
 
     use super::*;
-    use crate::client::is_passing;
+    use crate::wire::is_passing;
 
     fn topic_led_by(leaders: &[i32]) -> Result<Topic, Failure> {
-        let broker = |(id, host): (i32, &str)| MetadataResponseBroker {
-            node_id: BrokerId(id),
-            host: host.into(),
-            port: 9092,
-            rack: None,
+        let settings = Arc::new(Settings::take_from(&mut Given::default()).unwrap());
+        let endpoint_of = |id: BrokerId| {
+            (id.0 > 0).then(|| Endpoint { address: format!("b{id}"), settings: settings.clone() })
         };
         let partition = |(partition, &leader)| MetadataResponsePartition {
             partition_index: index_of(partition),
@@ -151,19 +157,16 @@ mod tests {
             ..Default::default()
         };
         let partitions = leaders.iter().enumerate().rev().map(partition).collect();
-        let cluster = MetadataResponse {
-            brokers: [(1, "::1"), (2, "b"), (3, "c")].map(broker).into(),
-            topics: vec![MetadataResponseTopic { partitions, ..Default::default() }],
-            ..Default::default()
-        };
-        Topic::from_metadata("t", leaders.len(), cluster)
+        let topic = MetadataResponseTopic { partitions, ..Default::default() };
+        Topic::from_metadata("t", leaders.len(), topic, endpoint_of)
     }
 
     #[test]
     fn partitions_are_grouped_by_their_leader() {
         let leaders = topic_led_by(&[2, 1, 2]).unwrap().leaders;
-        let routes: Vec<_> = leaders.iter().map(|l| (&*l.address, &*l.partitions)).collect();
-        assert_eq!(routes, [("[::1]:9092", &[1][..]), ("b:9092", &[0, 2])]);
+        let routes: Vec<_> =
+            leaders.iter().map(|l| (&*l.endpoint.address, &*l.partitions)).collect();
+        assert_eq!(routes, [("b1", &[1][..]), ("b2", &[0, 2])]);
     }
 
     #[test]
