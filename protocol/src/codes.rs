@@ -12,7 +12,7 @@ macro_rules! codes {
         impl $type {
             $(pub const $name: Self = Self($number);)*
 
-            /// The constant's name, if Kafka 4.4 knows the number.
+            /// The constant's name, if the number is Kafka 4.4's or shardlog's.
             pub const fn name(self) -> Option<&'static str> {
                 match self {
                     $(Self::$name => Some(stringify!($name)),)*
@@ -287,6 +287,15 @@ codes! {
         DELETE_SHARE_GROUP_OFFSETS = 92,
         STREAMS_GROUP_TOPOLOGY_DESCRIPTION_UPDATE = 93,
         UNREGISTER_CONTROLLER = 94,
+        // shardlog's own.
+        DESCRIBE_LAYOUT = 21_000,
+        MOVE_TO_SHARD = 21_001,
+        MOVE_TO_LOG_DIR = 21_002,
+        DRAIN_LOG_DIR = 21_003,
+        DESCRIBE_BALANCE = 21_010,
+        REBALANCE = 21_011,
+        SET_STANDING = 21_012,
+        RELEASE_PARTITIONS = 21_013,
     }
 }
 

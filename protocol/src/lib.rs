@@ -1,8 +1,10 @@
 //! Kafka's wire format: messages, record batches and error codes. This crate does no I/O.
 
+pub mod balance;
 mod codes;
 mod frame;
 mod ids;
+pub mod layout;
 pub mod messages;
 mod record_key;
 pub mod records;

@@ -1,7 +1,12 @@
 //! Requests that the controller decides, and the two that read what it has decided about settings.
 
 use protocol::ErrorCode;
+use protocol::balance::{ReleasePartitionsRequest, SetStandingRequest};
+use protocol::layout::Outcome;
 use protocol::messages::alter_configs::{AlterConfigsRequest, AlterConfigsResponse};
+use protocol::messages::alter_partition_reassignments::{
+    AlterPartitionReassignmentsRequest, AlterPartitionReassignmentsResponse,
+};
 use protocol::messages::create_partitions::{CreatePartitionsRequest, CreatePartitionsResponse};
 use protocol::messages::create_topics::{CreateTopicsRequest, CreateTopicsResponse};
 use protocol::messages::delete_topics::{DeleteTopicsRequest, DeleteTopicsResponse};
@@ -13,6 +18,8 @@ use protocol::messages::incremental_alter_configs::{
 use protocol::messages::list_config_resources::{
     ListConfigResourcesRequest, ListConfigResourcesResponse,
 };
+use protocol::messages::unregister_broker::{UnregisterBrokerRequest, UnregisterBrokerResponse};
+use protocol::messages::update_features::{UpdateFeaturesRequest, UpdateFeaturesResponse};
 
 use super::{Context, describe_configs as configs};
 use crate::controller::{AdminRequest, AdminResponse};
@@ -39,12 +46,28 @@ forwarded! {
     incremental_alter_configs(context, request: IncrementalAlterConfigsRequest)
         -> IncrementalAlterConfigsResponse = IncrementalAlterConfigs(request);
     elect_leaders(context, request: ElectLeadersRequest) -> ElectLeadersResponse = ElectLeaders(request);
+    update_features(context, request: UpdateFeaturesRequest) -> UpdateFeaturesResponse =
+        UpdateFeatures(with_upgrade_types(request));
+    alter_partition_reassignments(context, request: AlterPartitionReassignmentsRequest)
+        -> AlterPartitionReassignmentsResponse = Reassign(request);
+    release_partitions(context, request: ReleasePartitionsRequest) -> Outcome = ReleasePartitions(request);
+    set_standing(context, request: SetStandingRequest) -> Outcome = SetStanding(request);
+    unregister_broker(context, request: UnregisterBrokerRequest) -> UnregisterBrokerResponse =
+        UnregisterBroker(request);
 }
 
 async fn forward<H: Host>(context: &Context<'_, H>, request: AdminRequest) -> AdminResponse {
     let refusal =
         request.refusal(ErrorCode::REQUEST_TIMED_OUT, "No active controller answered in time.");
     context.shard.administer(request).await.unwrap_or(refusal)
+}
+
+/// Version 0 has a flag in their place.
+fn with_upgrade_types(mut request: UpdateFeaturesRequest) -> UpdateFeaturesRequest {
+    const SAFE_DOWNGRADE: i8 = 2;
+    let downgrades = request.feature_updates.iter_mut().filter(|update| update.allow_downgrade);
+    downgrades.for_each(|update| update.upgrade_type = SAFE_DOWNGRADE);
+    request
 }
 
 pub(super) async fn describe_configs<H: Host>(

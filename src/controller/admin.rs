@@ -1,7 +1,12 @@
 //! The requests of clients that only the controller can decide, and their form when forwarded.
 
 use bytes::Bytes;
+use protocol::balance::{ReleasePartitionsRequest, SetStandingRequest};
+use protocol::layout::Outcome as Verdict;
 use protocol::messages::alter_configs::{AlterConfigsRequest, AlterConfigsResponse};
+use protocol::messages::alter_partition_reassignments::{
+    AlterPartitionReassignmentsRequest, AlterPartitionReassignmentsResponse,
+};
 use protocol::messages::create_partitions::{CreatePartitionsRequest, CreatePartitionsResponse};
 use protocol::messages::create_topics::{CreateTopicsRequest, CreateTopicsResponse};
 use protocol::messages::delete_topics::{DeleteTopicsRequest, DeleteTopicsResponse};
@@ -9,13 +14,15 @@ use protocol::messages::elect_leaders::{ElectLeadersRequest, ElectLeadersRespons
 use protocol::messages::incremental_alter_configs::{
     IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse,
 };
+use protocol::messages::unregister_broker::{UnregisterBrokerRequest, UnregisterBrokerResponse};
+use protocol::messages::update_features::{UpdateFeaturesRequest, UpdateFeaturesResponse};
 use protocol::{ApiKey, DecodeError, ErrorCode, Reader, Request, Wire, Writer};
 
 use super::draft::Draft;
-use super::refusal::Refusal;
+use super::refusal::{Outcome, Refusal, status};
 use super::{
     Controller, Decision, alter_configs, create_partitions, create_topics, delete_topics,
-    elect_leaders,
+    elect_leaders, reassignments, standing, update_features,
 };
 use crate::metadata::{Image, Record};
 
@@ -31,6 +38,11 @@ pub(crate) enum AdminRequest {
     AlterConfigs(AlterConfigsRequest),
     IncrementalAlterConfigs(IncrementalAlterConfigsRequest),
     ElectLeaders(ElectLeadersRequest),
+    UpdateFeatures(UpdateFeaturesRequest),
+    Reassign(AlterPartitionReassignmentsRequest),
+    ReleasePartitions(ReleasePartitionsRequest),
+    SetStanding(SetStandingRequest),
+    UnregisterBroker(UnregisterBrokerRequest),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -41,6 +53,11 @@ pub(crate) enum AdminResponse {
     AlterConfigs(AlterConfigsResponse),
     IncrementalAlterConfigs(IncrementalAlterConfigsResponse),
     ElectLeaders(ElectLeadersResponse),
+    UpdateFeatures(UpdateFeaturesResponse),
+    Reassign(AlterPartitionReassignmentsResponse),
+    ReleasePartitions(Verdict),
+    SetStanding(Verdict),
+    UnregisterBroker(UnregisterBrokerResponse),
 }
 
 impl Controller {
@@ -66,11 +83,33 @@ impl Controller {
             AdminRequest::IncrementalAlterConfigs(request) => self
                 .with_consequences(image, alter_configs::edit(image, layers, request))
                 .map(AdminResponse::IncrementalAlterConfigs),
+            AdminRequest::UpdateFeatures(request) => {
+                update_features::decide(image, &request).map(AdminResponse::UpdateFeatures)
+            }
             AdminRequest::ElectLeaders(request) => {
                 elect_leaders::decide(Draft::new(self, image), image, request)
                     .map(AdminResponse::ElectLeaders)
             }
+            AdminRequest::Reassign(request) => {
+                reassignments::alter(Draft::new(self, image), image, &request)
+                    .map(AdminResponse::Reassign)
+            }
+            AdminRequest::ReleasePartitions(request) => self
+                .drafted(image, |draft| reassignments::release(draft, image, &request))
+                .map(|outcome| AdminResponse::ReleasePartitions(verdict(outcome))),
+            AdminRequest::SetStanding(request) => self
+                .drafted(image, |draft| standing::set(draft, image, &request))
+                .map(|outcome| AdminResponse::SetStanding(verdict(outcome))),
+            AdminRequest::UnregisterBroker(request) => self
+                .drafted(image, |draft| standing::unregister(draft, image, request.broker_id))
+                .map(unregistered),
         }
+    }
+
+    fn drafted<T>(&self, image: &Image, decide: impl FnOnce(&mut Draft) -> T) -> Decision<T> {
+        let mut draft = Draft::new(self, image);
+        let reply = decide(&mut draft);
+        Decision { records: draft.finish(), reply }
     }
 
     /// Adds what changed settings mean for the partitions.
@@ -108,9 +147,20 @@ impl AdminRequest {
             Self::IncrementalAlterConfigs(request) => AdminResponse::IncrementalAlterConfigs(
                 alter_configs::refused_edit(request, refusal),
             ),
+            Self::UpdateFeatures(_) => {
+                AdminResponse::UpdateFeatures(update_features::refused(refusal))
+            }
             Self::ElectLeaders(request) => {
                 AdminResponse::ElectLeaders(elect_leaders::refused(request, refusal))
             }
+            Self::Reassign(request) => {
+                AdminResponse::Reassign(reassignments::refused(request, refusal))
+            }
+            Self::ReleasePartitions(_) => {
+                AdminResponse::ReleasePartitions(verdict(Err(refusal.clone())))
+            }
+            Self::SetStanding(_) => AdminResponse::SetStanding(verdict(Err(refusal.clone()))),
+            Self::UnregisterBroker(_) => unregistered(Err(refusal.clone())),
         }
     }
 
@@ -121,7 +171,9 @@ impl AdminRequest {
             Self::DeleteTopics(request, _) => request.timeout_ms,
             Self::CreatePartitions(request) => request.timeout_ms,
             Self::ElectLeaders(request) => request.timeout_ms,
-            Self::AlterConfigs(_) | Self::IncrementalAlterConfigs(_) => DEFAULT_TIMEOUT_MS,
+            Self::UpdateFeatures(request) => request.timeout_ms,
+            Self::Reassign(request) => request.timeout_ms,
+            _ => DEFAULT_TIMEOUT_MS,
         }
     }
 }
@@ -140,6 +192,17 @@ impl AdminResponse {
     }
 }
 
+fn verdict(outcome: Outcome) -> Verdict {
+    let (error_code, error_message) = status(outcome);
+    Verdict { error_code, error_message }
+}
+
+fn unregistered(outcome: Outcome) -> AdminResponse {
+    let (error_code, error_message) = status(outcome);
+    let response = UnregisterBrokerResponse { error_code, error_message, throttle_time_ms: 0 };
+    AdminResponse::UnregisterBroker(response)
+}
+
 impl Wire for AdminRequest {
     fn write(&self, writer: &mut Writer<'_>) {
         writer.write(&match self {
@@ -152,6 +215,11 @@ impl Wire for AdminRequest {
             Self::AlterConfigs(request) => Envelope::request(request),
             Self::IncrementalAlterConfigs(request) => Envelope::request(request),
             Self::ElectLeaders(request) => Envelope::request(request),
+            Self::UpdateFeatures(request) => Envelope::request(request),
+            Self::Reassign(request) => Envelope::request(request),
+            Self::ReleasePartitions(request) => Envelope::request(request),
+            Self::SetStanding(request) => Envelope::request(request),
+            Self::UnregisterBroker(request) => Envelope::request(request),
         });
     }
 
@@ -160,10 +228,15 @@ impl Wire for AdminRequest {
         Ok(match ApiKey(envelope.key) {
             CreateTopicsRequest::KEY => Self::CreateTopics(envelope.open()?),
             DeleteTopicsRequest::KEY => Self::DeleteTopics(envelope.open()?, envelope.version),
+            UpdateFeaturesRequest::KEY => Self::UpdateFeatures(envelope.open()?),
             CreatePartitionsRequest::KEY => Self::CreatePartitions(envelope.open()?),
             AlterConfigsRequest::KEY => Self::AlterConfigs(envelope.open()?),
             IncrementalAlterConfigsRequest::KEY => Self::IncrementalAlterConfigs(envelope.open()?),
             ElectLeadersRequest::KEY => Self::ElectLeaders(envelope.open()?),
+            AlterPartitionReassignmentsRequest::KEY => Self::Reassign(envelope.open()?),
+            ReleasePartitionsRequest::KEY => Self::ReleasePartitions(envelope.open()?),
+            SetStandingRequest::KEY => Self::SetStanding(envelope.open()?),
+            UnregisterBrokerRequest::KEY => Self::UnregisterBroker(envelope.open()?),
             _ => return Err(envelope.unknown()),
         })
     }
@@ -180,6 +253,12 @@ impl Wire for AdminResponse {
                 Envelope::response::<IncrementalAlterConfigsRequest>(it)
             }
             Self::ElectLeaders(it) => Envelope::response::<ElectLeadersRequest>(it),
+            // Its newest version has no room for the results that the older ones carry.
+            Self::UpdateFeatures(it) => Envelope::new::<UpdateFeaturesRequest>(it, 1),
+            Self::Reassign(it) => Envelope::response::<AlterPartitionReassignmentsRequest>(it),
+            Self::ReleasePartitions(it) => Envelope::response::<ReleasePartitionsRequest>(it),
+            Self::SetStanding(it) => Envelope::response::<SetStandingRequest>(it),
+            Self::UnregisterBroker(it) => Envelope::response::<UnregisterBrokerRequest>(it),
         });
     }
 
@@ -188,10 +267,15 @@ impl Wire for AdminResponse {
         Ok(match ApiKey(envelope.key) {
             CreateTopicsRequest::KEY => Self::CreateTopics(envelope.open()?),
             DeleteTopicsRequest::KEY => Self::DeleteTopics(envelope.open()?),
+            UpdateFeaturesRequest::KEY => Self::UpdateFeatures(envelope.open()?),
             CreatePartitionsRequest::KEY => Self::CreatePartitions(envelope.open()?),
             AlterConfigsRequest::KEY => Self::AlterConfigs(envelope.open()?),
             IncrementalAlterConfigsRequest::KEY => Self::IncrementalAlterConfigs(envelope.open()?),
             ElectLeadersRequest::KEY => Self::ElectLeaders(envelope.open()?),
+            AlterPartitionReassignmentsRequest::KEY => Self::Reassign(envelope.open()?),
+            ReleasePartitionsRequest::KEY => Self::ReleasePartitions(envelope.open()?),
+            SetStandingRequest::KEY => Self::SetStanding(envelope.open()?),
+            UnregisterBrokerRequest::KEY => Self::UnregisterBroker(envelope.open()?),
             _ => return Err(envelope.unknown()),
         })
     }

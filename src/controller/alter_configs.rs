@@ -145,7 +145,7 @@ impl Change {
         let message = match ResourceType::from_wire(self.resource_type) {
             Some(ResourceType::Topic) => return self.topic_records(image),
             Some(ResourceType::Broker) => return self.broker_records(image, layers),
-            Some(ResourceType::BrokerLogger) => "The log level is shard.log.level, read at start.",
+            Some(ResourceType::BrokerLogger) => "Log levels are set by IncrementalAlterConfigs.",
             Some(ResourceType::ClientMetrics) => "Client metrics are not built yet.",
             Some(ResourceType::Group) => return self.group_records(image, layers, group_count),
             None => &format!("Resource type {} is unknown.", self.resource_type),

@@ -38,13 +38,14 @@ impl Controller {
         let is_continuous =
             old.is_some_and(|old| (old.served_epoch..=old.epoch).contains(&previous_epoch));
         let (whole, offline) = (BTreeSet::from_iter(whole), BTreeSet::from_iter(offline));
-        let epoch = BrokerEpoch(image.brokers().map(|it| it.epoch.0).max().unwrap_or(0) + 1);
+        let epoch = BrokerEpoch(image.known_brokers().map(|it| it.epoch.0).max().unwrap_or(0) + 1);
 
         self.sessions.renew(id, now + self.settings.session_timeout, Vec::new());
         let mut draft = Draft::new(self, image);
         draft.push(Record::Broker(Broker {
             epoch,
             status: BrokerStatus::Fenced,
+            standing: old.map(|old| old.standing).unwrap_or_default(),
             retired: false,
             served_epoch: old.map_or(BrokerEpoch::NONE, |old| old.served_epoch),
             predecessor: old.map(|old| old.incarnation).unwrap_or_default(),
@@ -71,7 +72,7 @@ impl Controller {
         heartbeat: Heartbeat,
         now: Instant,
     ) -> Decision<Result<(), ErrorCode>> {
-        let Heartbeat { id, epoch, intent, offline, logs } = heartbeat;
+        let Heartbeat { id, epoch, intent, offline, damaged, restored, logs } = heartbeat;
         let old = match registered(image, id, epoch) {
             Ok(broker) => broker,
             Err(code) => return Decision::reply(Err(code)),
@@ -84,7 +85,9 @@ impl Controller {
             BrokerStatus::Active | BrokerStatus::ShuttingDown => BrokerStatus::ShuttingDown,
         };
         let offline = BTreeSet::from_iter(offline);
+        let (damaged, restored) = (BTreeSet::from_iter(damaged), BTreeSet::from_iter(restored));
         let mut named = offline.clone();
+        named.extend(damaged.iter().chain(&restored).map(|&(partition, _)| partition));
         named.extend(logs.iter().map(|log| log.partition));
         match status {
             BrokerStatus::Fenced => self.sessions.end(id),
@@ -98,8 +101,11 @@ impl Controller {
         }
         let hands_over = intent == Intent::HandOver && status == BrokerStatus::ShuttingDown;
         let edit = |revision: &mut Revision| {
-            if offline.contains(&revision.id) {
+            let now = (revision.id, revision.old.leader_epoch);
+            if offline.contains(&revision.id) || damaged.contains(&now) && revision.can_spare(id) {
                 revision.set_offline(id);
+            } else if restored.contains(&now) {
+                revision.restore(id);
             } else if hands_over && revision.old.leader == id {
                 revision.name_successor();
             }

@@ -11,7 +11,7 @@ use super::placement::Placement;
 use super::refusal::{Outcome, Refusal, check_batch, repeated, status};
 use crate::config::Settings;
 use crate::coordinator::Kind;
-use crate::metadata::{Image, Record, Topic};
+use crate::metadata::{Image, Partition, Record, Topic};
 
 pub(super) fn decide(
     image: &Image,
@@ -66,7 +66,7 @@ fn grow(
         );
         return Err(Refusal::new(ErrorCode::INVALID_TOPIC_EXCEPTION, message));
     }
-    let factor = topic.partitions.first().map_or(0, |partition| partition.replicas.len());
+    let factor = topic.partitions.first().map_or(0, |partition| partition.target().count());
     let partitions = match &wanted.assignments {
         None => placement.place(&topic.configs, &topic.partitions, added, factor)?,
         Some(assignments) if assignments.len() == added => {
@@ -79,6 +79,8 @@ fn grow(
             return Err(Refusal::invalid_assignment(message));
         }
     };
+    let leader_epoch = topic.first_leader_epoch();
+    let partitions = partitions.into_iter().map(|it| Partition { leader_epoch, ..it });
     let indexed = (existing as i32..).zip(partitions);
     Ok(indexed.map(|(index, partition)| topic.partition_record(index, partition)).collect())
 }

@@ -86,7 +86,7 @@ fn settled(image: &Image, topic: &str, index: PartitionIndex) -> PartitionResult
 
 fn elect_preferred(draft: &mut Draft, id: PartitionId) -> Outcome {
     let partition = draft.revise(id, |revision| revision.name_preferred_successor());
-    progress(partition.ok_or_else(unknown)?).and_then(|()| Err(not_needed()))
+    progress(partition.ok_or_else(Refusal::unknown_partition)?).and_then(|()| Err(not_needed()))
 }
 
 fn elect_unclean(draft: &mut Draft, id: PartitionId) -> Outcome {
@@ -97,7 +97,7 @@ fn elect_unclean(draft: &mut Draft, id: PartitionId) -> Outcome {
             revision.elect_unclean();
         }
     });
-    match partition.ok_or_else(unknown)?.leader {
+    match partition.ok_or_else(Refusal::unknown_partition)?.leader {
         BrokerId::NONE => {
             Err(Refusal::new(ErrorCode::ELIGIBLE_LEADERS_NOT_AVAILABLE, "No replica is running."))
         }
@@ -125,8 +125,11 @@ fn find<'a>(
     topic: &str,
     index: PartitionIndex,
 ) -> Outcome<(PartitionId, &'a Partition)> {
-    let id = PartitionId { topic_id: image.topic(topic).ok_or_else(unknown)?.id, index };
-    Ok((id, image.partition(id).ok_or_else(unknown)?))
+    let id = PartitionId {
+        topic_id: image.topic(topic).ok_or_else(Refusal::unknown_partition)?.id,
+        index,
+    };
+    Ok((id, image.partition(id).ok_or_else(Refusal::unknown_partition)?))
 }
 
 fn all_partitions(image: &Image) -> Vec<TopicPartitions> {
@@ -135,10 +138,6 @@ fn all_partitions(image: &Image) -> Vec<TopicPartitions> {
         partitions: (0..topic.partitions.len() as i32).map(PartitionIndex).collect(),
     });
     topics.collect()
-}
-
-fn unknown() -> Refusal {
-    Refusal::new(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, "There is no such partition.")
 }
 
 fn not_needed() -> Refusal {

@@ -7,6 +7,7 @@ use tracing::warn;
 
 use super::Controller;
 use super::sessions::Completeness;
+use super::standing::is_drained;
 use crate::config::{Overrides, Settings};
 use crate::metadata::{BrokerStatus, Image, Partition, PartitionId, Topic};
 
@@ -42,13 +43,22 @@ impl Revision<'_> {
         if !self.new.isr.contains(&self.new.leader) {
             self.elect();
         }
+        if self.new.leader != self.old.leader {
+            self.new.successor = BrokerId::NONE;
+        }
+        self.advance_move();
+        if is_drained(self.image, self.new.leader) {
+            self.relieve_leader(|this, id| !is_drained(this.image, id));
+        }
         let Self { controller, image, topic, old, mut new, .. } = self;
-        new.min_isr = min_isr(image, &controller.settings, &topic.configs, &new.replicas);
+        // A replica that is still being added must not raise the minimum.
+        let origin = Vec::from_iter(new.origin());
+        new.min_isr = min_isr(image, &controller.settings, &topic.configs, &origin);
         // Without a leader the high watermark cannot move, whatever the minimum.
         if new.leader != BrokerId::NONE && (new.min_isr != old.min_isr || !is_short(&new)) {
             new.eligible.clear();
         }
-        if new.leader != old.leader || !new.isr.contains(&new.successor) {
+        if !new.isr.contains(&new.successor) {
             new.successor = BrokerId::NONE;
         }
         if new.leader != old.leader {
@@ -91,6 +101,20 @@ impl Revision<'_> {
         }
     }
 
+    /// Whether another replica is known to be whole, and is running.
+    pub fn can_spare(&self, id: BrokerId) -> bool {
+        self.new.isr.iter().any(|&other| other != id && self.is_usable(other))
+    }
+
+    /// The replica may have been emptied under the same broker epoch. A new leader epoch voids all
+    /// that its fetches have said.
+    pub fn restore(&mut self, id: BrokerId) {
+        if self.new.offline.contains(&id) {
+            self.new.offline.retain(|&other| other != id);
+            self.new.leader_epoch.0 = self.old.leader_epoch.0 + 1;
+        }
+    }
+
     /// Asks the leader to hand over to some follower, unless it has been asked already.
     pub fn name_successor(&mut self) {
         if !self.can_succeed(self.new.successor) {
@@ -98,10 +122,20 @@ impl Revision<'_> {
         }
     }
 
+    /// Asks the leader to hand over to a follower that suits, unless it has just failed to.
+    pub fn relieve_leader(&mut self, suits: impl Fn(&Self, BrokerId) -> bool) {
+        let has_failed = self.new.leader == self.old.leader && self.can_succeed(self.old.successor);
+        if !has_failed && !self.can_succeed(self.new.successor) {
+            let successor = self.choose(|this, id| this.can_succeed(id) && suits(this, id));
+            self.new.successor = successor.unwrap_or(BrokerId::NONE);
+        }
+    }
+
     /// Asks the leader to hand over to the preferred replica, if that one can take over.
     pub fn name_preferred_successor(&mut self) {
         if let Some(&preferred) = self.new.replicas.first()
             && self.can_succeed(preferred)
+            && !is_drained(self.image, preferred)
         {
             self.new.successor = preferred;
         }
@@ -169,11 +203,14 @@ impl Revision<'_> {
     }
 
     /// Among the usable replicas that qualify, the preferred one, or else the one that has gained
-    /// least so far: what one broker gives up is shared among the others.
+    /// least so far: what one broker gives up is shared among the others. One that would have to
+    /// hand over again comes last.
     fn choose(&mut self, qualifies: impl Fn(&Self, BrokerId) -> bool) -> Option<BrokerId> {
         let candidates = self.usable_replicas().filter(|&id| qualifies(self, id));
-        let chosen = candidates
-            .min_by_key(|id| (Some(id) != self.new.replicas.first(), self.tally.gains.get(id)))?;
+        let chosen = candidates.min_by_key(|id| {
+            let is_passing = (is_drained(self.image, *id), self.new.removing.contains(id));
+            (is_passing, Some(id) != self.new.replicas.first(), self.tally.gains.get(id))
+        })?;
         *self.tally.gains.entry(chosen).or_default() += 1;
         Some(chosen)
     }
@@ -219,6 +256,11 @@ pub(super) fn min_isr(
     let wanted = image.layers(settings).dynamic_min_insync_replicas(configs);
     let wanted = wanted.or_else(|| brokers.map(|broker| broker.min_insync_replicas).max());
     wanted.unwrap_or(1).min(replicas.len() as i32).max(1)
+}
+
+/// Whether its leader is to go, as soon as another can take over.
+pub(super) fn must_hand_off(image: &Image, partition: &Partition) -> bool {
+    partition.removing.contains(&partition.leader) || is_drained(image, partition.leader)
 }
 
 pub(super) fn status(image: &Image, id: BrokerId) -> BrokerStatus {

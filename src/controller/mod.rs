@@ -3,6 +3,7 @@
 
 mod admin;
 mod alter_configs;
+pub(crate) mod balancer;
 mod brokers;
 mod calls;
 mod create_partitions;
@@ -11,12 +12,16 @@ mod delete_topics;
 mod draft;
 mod elect_leaders;
 mod leadership;
+mod moves;
 mod placement;
 mod proposals;
+mod reassignments;
 mod refusal;
 mod sessions;
+mod standing;
 #[cfg(test)]
 mod tests;
+mod update_features;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -29,6 +34,7 @@ pub(crate) use self::calls::{
     Change, Heartbeat, Intent, LogEnd, Proposal, Proposals, Registration,
 };
 use self::draft::Draft;
+use self::leadership::must_hand_off;
 use self::sessions::Sessions;
 use crate::config::Settings;
 use crate::metadata::{
@@ -44,6 +50,8 @@ pub(crate) struct Controller {
     random: fastrand::Rng,
     sessions: Sessions,
     next_rebalance: Option<Instant>,
+    /// When to ask again for the hand-offs that have failed, and that a move or a drain needs.
+    next_retry: Option<Instant>,
 }
 
 /// The caller commits the records, all or none, and only then sends the reply.
@@ -57,7 +65,8 @@ impl Controller {
     /// Topic ids come from `seed`. It must differ at each start, or a deleted topic's id returns.
     pub fn new(settings: Arc<Settings>, seed: u64) -> Self {
         let random = fastrand::Rng::with_seed(seed);
-        Self { settings, random, sessions: Sessions::default(), next_rebalance: None }
+        let sessions = Sessions::default();
+        Self { settings, random, sessions, next_rebalance: None, next_retry: None }
     }
 
     /// Names a new cluster, and gives every unfenced broker a full session in which to find this
@@ -86,8 +95,12 @@ impl Controller {
         if rebalances {
             self.schedule_rebalance(now);
         }
+        let retries = self.next_retry.take_if(|due| *due <= now).is_some();
         let mut draft = Draft::new(self, image);
         brokers::fence(&mut draft, image, &expired);
+        if retries {
+            draft.revise_where(|partition| must_hand_off(image, partition), |_| {});
+        }
         if rebalances {
             draft.revise_where(
                 |partition| partition.replicas.first() != Some(&partition.leader),
@@ -99,7 +112,10 @@ impl Controller {
 
     /// When to call [`Self::tick`]. Any decision may change it.
     pub fn next_deadline(&self) -> Option<Instant> {
-        self.sessions.next_deadline().into_iter().chain(self.next_rebalance).min()
+        [self.sessions.next_deadline(), self.next_rebalance, self.next_retry]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     /// A block of ids that nobody has had before.

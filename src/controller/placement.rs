@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use protocol::balance::Standing;
 use protocol::{BrokerId, ErrorCode};
 
 use super::leadership::{min_isr, status};
 use super::refusal::{Outcome, Refusal};
+use super::standing::is_drained;
 use crate::config::{Overrides, Settings};
 use crate::metadata::{Broker, BrokerStatus, Image, Partition};
 
@@ -40,7 +42,7 @@ impl<'a> Placement<'a> {
     }
 
     /// Places `count` partitions of a topic that has `existing` ones. As in Kafka, a fenced broker
-    /// is expected back and may follow, but one that is shutting down gets nothing.
+    /// is expected back and may follow, but one that is shutting down or leaving gets nothing.
     pub fn place(
         &mut self,
         configs: &Overrides,
@@ -48,8 +50,8 @@ impl<'a> Placement<'a> {
         count: usize,
         factor: usize,
     ) -> Outcome<Vec<Partition>> {
-        let brokers: Vec<_> =
-            self.image.brokers().filter(|it| it.status != BrokerStatus::ShuttingDown).collect();
+        let brokers = self.image.brokers().filter(|it| it.status != BrokerStatus::ShuttingDown);
+        let brokers: Vec<_> = brokers.filter(|it| it.standing != Standing::Leaving).collect();
         let unreachable = |why: String| {
             let message = format!("A replication factor of {factor} cannot be reached: {why}.");
             Err(Refusal::new(ErrorCode::INVALID_REPLICATION_FACTOR, message))
@@ -79,7 +81,8 @@ impl<'a> Placement<'a> {
     ) -> Outcome<Vec<Partition>> {
         assignments.iter().try_for_each(|replicas| self.check(replicas, factor))?;
         self.reserve(assignments.len())?;
-        Ok(assignments.iter().map(|replicas| self.add(configs, replicas)).collect())
+        let partitions = assignments.iter().map(|replicas| self.add(configs, replicas));
+        Ok(partitions.map(|partition| Partition { is_pinned: true, ..partition }).collect())
     }
 
     /// One partition's replicas. Spreading them over racks comes first, then sparing the fenced,
@@ -109,9 +112,10 @@ impl<'a> Placement<'a> {
 
     fn add(&mut self, configs: &Overrides, replicas: &[BrokerId]) -> Partition {
         let isr: Vec<_> = replicas.iter().copied().filter(|&id| self.is_active(id)).collect();
+        let leader = isr.iter().copied().min_by_key(|&id| is_drained(self.image, id));
         let partition = Partition {
             replicas: replicas.to_vec(),
-            leader: isr.first().copied().unwrap_or(BrokerId::NONE),
+            leader: leader.unwrap_or(BrokerId::NONE),
             isr,
             min_isr: min_isr(self.image, self.settings, configs, replicas),
             ..Partition::default()
@@ -125,17 +129,8 @@ impl<'a> Placement<'a> {
     }
 
     fn check(&self, replicas: &[BrokerId], factor: usize) -> Outcome {
-        let refuse = |what| Err(Refusal::invalid_assignment(format!("The assignment has {what}.")));
-        for (position, id) in replicas.iter().enumerate() {
-            if !self.loads.0.contains_key(id) {
-                return refuse(format!("broker {id}, which is not registered"));
-            }
-            if replicas[..position].contains(id) {
-                return refuse(format!("broker {id} twice in one partition"));
-            }
-        }
+        check_replicas(self.image, replicas)?;
         match replicas.len() {
-            0 => refuse("a partition without replicas".into()),
             count if count != factor => {
                 refuse(format!("a partition with {count} replica(s); others have {factor}"))
             }
@@ -155,6 +150,23 @@ impl<'a> Placement<'a> {
     }
 }
 
+/// What any list of replicas that a request gives must satisfy.
+pub(super) fn check_replicas(image: &Image, replicas: &[BrokerId]) -> Outcome {
+    for (position, &id) in replicas.iter().enumerate() {
+        if image.broker(id).is_none() {
+            return refuse(format!("broker {id}, which is not registered"));
+        }
+        if replicas[..position].contains(&id) {
+            return refuse(format!("broker {id} twice in one partition"));
+        }
+    }
+    if replicas.is_empty() { refuse("a partition without replicas".into()) } else { Ok(()) }
+}
+
+fn refuse(what: String) -> Outcome {
+    Err(Refusal::invalid_assignment(format!("The assignment has {what}.")))
+}
+
 impl Loads {
     fn new<'a>(image: &Image, partitions: impl IntoIterator<Item = &'a Partition>) -> Self {
         let mut loads = Self(image.brokers().map(|it| (it.id, Load::default())).collect());
@@ -164,8 +176,8 @@ impl Loads {
 
     /// Counts the preferred leader, since leadership returns there.
     fn add(&mut self, partition: &Partition) {
-        for (position, id) in partition.replicas.iter().enumerate() {
-            if let Some(load) = self.0.get_mut(id) {
+        for (position, id) in partition.target().enumerate() {
+            if let Some(load) = self.0.get_mut(&id) {
                 load.replicas += 1;
                 load.leaders += usize::from(position == 0);
             }

@@ -1,18 +1,28 @@
 //! The changes that a leader asks for: to its in-sync set, and to hand over.
 
+use std::time::{Duration, Instant};
+
 use protocol::BrokerId;
 
 use super::brokers::registered;
 use super::draft::Draft;
-use super::leadership::Revision;
+use super::leadership::{Revision, must_hand_off};
 use super::{Change, Controller, Proposals};
 use crate::metadata::{Image, Record};
 
+/// Each try at a hand-off holds the partition's produces, so they get a while in between.
+const RETRY_AFTER: Duration = Duration::from_secs(5);
+
 impl Controller {
-    pub fn propose(&mut self, image: &Image, proposals: Proposals) -> Vec<Record> {
+    pub fn propose(&mut self, image: &Image, proposals: Proposals, now: Instant) -> Vec<Record> {
         let Proposals { id, epoch, proposals } = proposals;
         if registered(image, id, epoch).is_err() {
             return Vec::new();
+        }
+        let mut failed = proposals.iter().filter(|it| it.change == Change::KeepLeading);
+        if failed.any(|it| image.partition(it.partition).is_some_and(|it| must_hand_off(image, it)))
+        {
+            self.next_retry.get_or_insert(now + RETRY_AFTER);
         }
         let mut draft = Draft::new(self, image);
         for proposal in proposals {

@@ -32,6 +32,10 @@ impl Refusal {
         Self::new(ErrorCode::INVALID_REPLICA_ASSIGNMENT, message)
     }
 
+    pub fn unknown_partition() -> Self {
+        Self::new(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, "There is no such partition.")
+    }
+
     pub fn repeated_topic() -> Self {
         Self::invalid_request("The request names this topic more than once.")
     }

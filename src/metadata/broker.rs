@@ -1,5 +1,6 @@
 //! A broker's registration.
 
+use protocol::balance::Standing;
 use protocol::{BrokerEpoch, BrokerId, Str, Uuid};
 
 protocol::message! {
@@ -9,6 +10,7 @@ protocol::message! {
         /// Differs for each start of the process.
         pub incarnation: Uuid,
         pub status: BrokerStatus,
+        pub standing: Standing,
         pub rack: Option<Str>,
         pub endpoints: Vec<Endpoint>,
         /// The listener that followers fetch from.

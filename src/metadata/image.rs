@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use protocol::balance::Standing;
 use protocol::{BrokerId, PartitionIndex, Str, TopicId};
 
 use super::record::{
     BrokerIdsRecord, ClusterRecord, ConfigRecord, ConfigTarget, PartitionRecord, ProducerIdsRecord,
     Record, TopicRecord,
 };
-use super::{Broker, Partition, PartitionId};
+use super::{Broker, Features, Partition, PartitionId};
 use crate::config::{GroupConfig, Layers, Overrides, Settings};
 
 static NO_OVERRIDES: Overrides = Overrides::new();
@@ -23,11 +24,14 @@ pub(crate) struct Image {
     topics: Arc<HashMap<TopicId, Arc<Topic>>>,
     topic_ids: Arc<BTreeMap<Str, TopicId>>,
     brokers: Arc<BTreeMap<BrokerId, Broker>>,
+    /// The last registration of each broker that has been unregistered.
+    former_brokers: Arc<BTreeMap<BrokerId, Broker>>,
     cluster_configs: Arc<Overrides>,
     /// Only of the brokers that have any.
     broker_configs: Arc<BTreeMap<BrokerId, Overrides>>,
     /// Only of the groups that have any. They outlive their group.
     group_configs: Arc<BTreeMap<Str, Arc<Overrides>>>,
+    features: Features,
     next_producer_id: i64,
     last_generated_broker_id: BrokerId,
 }
@@ -86,6 +90,11 @@ impl Image {
         self.brokers.get(&id)
     }
 
+    /// Those that are registered, and those that were.
+    pub fn known_brokers(&self) -> impl Iterator<Item = &Broker> {
+        self.brokers().chain(self.former_brokers.values())
+    }
+
     /// The defaults for topics on the broker that has these settings.
     pub fn layers<'a>(&'a self, settings: &'a Settings) -> Layers<'a> {
         let broker = self.broker_configs(settings.node_id);
@@ -114,6 +123,10 @@ impl Image {
         self.last_generated_broker_id
     }
 
+    pub fn features(&self) -> Features {
+        self.features
+    }
+
     pub fn next_producer_id(&self) -> i64 {
         self.next_producer_id
     }
@@ -125,13 +138,12 @@ impl Image {
             Record::Cluster(record) => {
                 self.cluster_id.get_or_insert_with(|| record.id.clone());
             }
-            Record::Broker(broker) => {
-                Arc::make_mut(&mut self.brokers).insert(broker.id, broker.clone());
-            }
+            Record::Broker(broker) => self.set_broker(broker),
             Record::Topic(record) => self.add_topic(record),
             Record::Partition(record) => self.set_partition(record),
             Record::RemoveTopic(record) => self.remove_topic(record.id),
             Record::Config(record) => self.set_config(record),
+            Record::Features(features) => self.features = *features,
             Record::ProducerIds(record) => {
                 self.next_producer_id = self.next_producer_id.max(record.next);
             }
@@ -145,7 +157,7 @@ impl Image {
     pub fn records(&self) -> Vec<Record> {
         let cluster = self.cluster_id.clone().map(|id| Record::Cluster(ClusterRecord { id }));
         let mut records = Vec::from_iter(cluster);
-        records.extend(self.brokers().cloned().map(Record::Broker));
+        records.extend(self.known_brokers().cloned().map(Record::Broker));
         records.extend(config_records(ConfigTarget::Cluster, &self.cluster_configs));
         for (&id, configs) in self.broker_configs.iter() {
             records.extend(config_records(ConfigTarget::Broker(id), configs));
@@ -154,9 +166,19 @@ impl Image {
             records.extend(config_records(ConfigTarget::Group(id.clone()), configs));
         }
         records.extend(self.topics().flat_map(|topic| topic.records()));
+        records.extend((self.features.epoch > 0).then_some(Record::Features(self.features)));
         records.push(Record::ProducerIds(ProducerIdsRecord { next: self.next_producer_id }));
         records.push(Record::BrokerIds(BrokerIdsRecord { last: self.last_generated_broker_id }));
         records
+    }
+
+    fn set_broker(&mut self, broker: &Broker) {
+        let (into, out_of) = match broker.standing {
+            Standing::Unregistered => (&mut self.former_brokers, &mut self.brokers),
+            _ => (&mut self.brokers, &mut self.former_brokers),
+        };
+        Arc::make_mut(into).insert(broker.id, broker.clone());
+        Arc::make_mut(out_of).remove(&broker.id);
     }
 
     fn add_topic(&mut self, &TopicRecord { id, ref name }: &TopicRecord) {

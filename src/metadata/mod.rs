@@ -1,14 +1,18 @@
 //! Metadata records, and the immutable image that replaying them builds.
 
 mod broker;
+mod dump;
+mod features;
 mod image;
 mod partition;
 mod record;
+mod rescue;
 #[cfg(test)]
 mod tests;
 mod topic_name;
 
 pub(crate) use broker::{Broker, BrokerStatus, Endpoint};
+pub(crate) use features::Features;
 pub(crate) use image::{Image, Topic};
 pub(crate) use partition::{Partition, PartitionId};
 pub(crate) use record::{
@@ -17,4 +21,5 @@ pub(crate) use record::{
 };
 #[cfg(test)]
 pub(crate) use record::{ConfigRecord, TopicRecord};
+pub(crate) use rescue::{EPOCH_LEAP, after_rescue};
 pub(crate) use topic_name::check_topic_name;

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use protocol::{BrokerId, DecodeError, PartitionIndex, Reader, Str, TopicId, Wire, Writer};
 
-use super::{Broker, Partition};
+use super::{Broker, Features, Partition};
 
 /// Declares [`Record`]. Each is written as its type, its version and its fields, whatever the
 /// version of the format around it.
@@ -56,6 +56,7 @@ records! {
     Cluster(ClusterRecord): type 6, version 0;
     /// An id was handed to a broker that had none.
     BrokerIds(BrokerIdsRecord): type 7, version 0;
+    Features(Features): type 20, version 0;
 }
 
 protocol::message! {

@@ -28,6 +28,7 @@ fn partition(topic: u8, index: i32, epoch: i32) -> Record {
         min_isr: 2,
         leader_epoch: LeaderEpoch(epoch),
         partition_epoch: 4,
+        ..Partition::default()
     };
     Record::Partition(PartitionRecord {
         topic_id: id(topic),
@@ -42,6 +43,7 @@ fn broker(id: i32) -> Record {
         epoch: BrokerEpoch(2),
         incarnation: Uuid([4; 16]),
         status: BrokerStatus::ShuttingDown,
+        standing: protocol::balance::Standing::Drained,
         rack: Some("r".into()),
         endpoints: vec![Endpoint { listener: "L".into(), host: "h".into(), port: 9 }],
         inter_broker_listener: "L".into(),
@@ -138,14 +140,14 @@ fn the_stored_form_does_not_change() {
     let [directory, incarnation, predecessor] = ["03", "04", "05"].map(|byte| byte.repeat(16));
     let epoch = "0000000000000002";
     let broker_body = format!(
-        "00000001{epoch}{incarnation}02027202024c0268000900024c02{directory}0000000601{epoch}\
+        "00000001{epoch}{incarnation}0201027202024c0268000900024c02{directory}0000000601{epoch}\
          {predecessor}00"
     );
-    let replicas = "030000000100000002020000000202000000010100000002ffffffff00000002";
+    let replicas = "03000000010000000201010100020000000202000000010100000002ffffffff00000002";
     for (record, hex) in [
-        (broker(1), format!("000059{broker_body}")),
+        (broker(1), format!("00005a{broker_body}")),
         (topic(1, "a"), format!("010014{topic_id}026100")),
-        (partition(1, 5, 3), format!("02003f{topic_id}00000005{replicas}00000003000000040000")),
+        (partition(1, 5, 3), format!("020043{topic_id}00000005{replicas}00000003000000040000")),
         (remove(1), format!("030012{topic_id}00")),
         (config(ConfigTarget::Topic(id(1)), "a", None), format!("04001602{topic_id}02610000")),
         (config(ConfigTarget::Group("g".into()), "a", None), "04000803026702610000".into()),

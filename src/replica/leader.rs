@@ -31,6 +31,9 @@ struct Follower {
     /// Its latest fetch, and the leader's end then. None until it fetches in this epoch.
     last: Option<(FollowerFetch, Instant, Offset)>,
     caught_up_at: Option<Instant>,
+    /// What it must have synced before it joins. An added replica lets another be deleted, and
+    /// old records must not then be in its memory alone.
+    must_sync: Offset,
 }
 
 /// What a follower's fetch says about it.
@@ -55,6 +58,10 @@ impl Follower {
         self.fetch().map_or(Offset::NONE, |fetch| fetch.end_offset)
     }
 
+    fn may_join(&self) -> bool {
+        self.fetch().is_some_and(|fetch| fetch.is_eligible && fetch.synced_offset >= self.must_sync)
+    }
+
     fn has_caught_up_within(&self, period: Duration, now: Instant) -> bool {
         self.caught_up_at.is_some_and(|at| now.saturating_duration_since(at) <= period)
     }
@@ -63,18 +70,25 @@ impl Follower {
 impl Leadership {
     pub(super) fn new(id: BrokerId, state: &Partition, epoch_start: Offset, now: Instant) -> Self {
         let mut leadership = Self { epoch_start, followers: Vec::new(), proposal: None };
-        leadership.update(id, state, now);
+        leadership.update(id, state, epoch_start, now);
         leadership
     }
 
-    pub(super) fn update(&mut self, own_id: BrokerId, state: &Partition, now: Instant) {
+    pub(super) fn update(
+        &mut self,
+        own_id: BrokerId,
+        state: &Partition,
+        committed: Offset,
+        now: Instant,
+    ) {
         self.proposal = None;
         // One that is out of the ISR starts afresh, so that nothing waits for a dead broker.
         self.followers.retain(|follower| state.isr.contains(&follower.id));
         for &id in state.replicas.iter().filter(|&&id| id != own_id) {
             if self.follower(id).is_none() {
                 let caught_up_at = state.isr.contains(&id).then_some(now);
-                self.followers.push(Follower { id, last: None, caught_up_at });
+                let must_sync = if state.adding.contains(&id) { committed } else { Offset::NONE };
+                self.followers.push(Follower { id, last: None, caught_up_at, must_sync });
             }
         }
     }
@@ -132,12 +146,18 @@ impl Replica {
         follower.caught_up_at = follower.caught_up_at.max(reached);
 
         // A new leader's high watermark may be stale, so its epoch's start counts too.
-        let joins = fetch.is_eligible
+        let joins = follower.may_join()
             && !self.state.isr.contains(&fetch.id)
             && fetch.end_offset >= self.high_watermark.max(leadership.epoch_start);
         let proposal = joins.then(|| self.propose(Change::Admit((fetch.id, fetch.epoch))));
         self.advance_high_watermark(now);
         Ok(proposal.flatten())
+    }
+
+    /// Where the latest fetch of that follower began.
+    pub(crate) fn end_offset_of(&self, id: BrokerId) -> Offset {
+        let follower = self.leadership().and_then(|leadership| leadership.follower(id));
+        follower.map_or(Offset::NONE, Follower::end_offset)
     }
 
     /// A proposal to drop the followers that have been behind for longer than `lag_max`.
@@ -200,6 +220,13 @@ impl Replica {
         followers.filter(|follower| self.state.isr.contains(&follower.id)).map(Follower::fetch)
     }
 
+    /// Where the followers that are behind have last fetched from.
+    pub(crate) fn lagging_offsets(&self) -> impl Iterator<Item = Offset> {
+        let followers = self.leadership().into_iter().flat_map(|leadership| &leadership.followers);
+        let offsets = followers.filter_map(Follower::fetch).map(|fetch| fetch.end_offset);
+        offsets.filter(|&offset| offset < self.end_offset)
+    }
+
     pub(crate) fn advance_high_watermark(&mut self, now: Instant) {
         // Frozen below the minimum, so that those who left the ISR hold all that is committed.
         let Some(leadership) = self.leadership().filter(|_| !self.is_under_min_isr()) else {
@@ -207,8 +234,7 @@ impl Replica {
         };
         let counts = |follower: &&Follower| {
             leadership.may_be_in_sync(&self.state, follower.id)
-                || follower.fetch().is_some_and(|fetch| fetch.is_eligible)
-                    && follower.has_caught_up_within(JOINING_PATIENCE, now)
+                || follower.may_join() && follower.has_caught_up_within(JOINING_PATIENCE, now)
         };
         let ends = leadership.followers.iter().filter(counts).map(Follower::end_offset);
         self.commit(ends.fold(self.end_offset, Offset::min));

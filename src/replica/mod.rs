@@ -100,6 +100,10 @@ impl Replica {
         self.producers.commit(self.high_watermark);
     }
 
+    pub(crate) fn id(&self) -> BrokerId {
+        self.id
+    }
+
     pub(crate) fn state(&self) -> &Partition {
         &self.state
     }
@@ -149,16 +153,25 @@ impl Replica {
         matches!(self.role, Role::Follower)
     }
 
+    /// Whether a move is adding this replica, which has yet to catch up.
+    pub(crate) fn is_arriving(&self) -> bool {
+        self.state.adding.contains(&self.id) && !self.state.is_whole(self.id)
+    }
+
     /// Takes in newer state. Returns whether the role has ended, so that [`Self::take_role`] is due.
     pub(crate) fn update(&mut self, state: Partition, now: Instant) -> bool {
         if state.partition_epoch <= self.state.partition_epoch {
             return false;
         }
         let old = std::mem::replace(&mut self.state, state);
-        if self.state.isr.iter().chain(&self.state.eligible).any(|&id| id == self.id) {
+        if self.state.is_whole(self.id) {
             self.copied_in = None;
         }
         if self.state.leader_epoch != old.leader_epoch {
+            // It may have been removed and added again unawares. No cleaner has waited for it since.
+            if self.is_arriving() {
+                self.copied_in.get_or_insert(LeaderEpoch::NONE);
+            }
             (self.role, self.leaders_settled_offset) = (Role::Between, Offset::NONE);
             self.changing_since = Some(now);
             return true;
@@ -167,7 +180,7 @@ impl Replica {
             self.changing_since = (self.state.successor != BrokerId::NONE).then_some(now);
         }
         if let Role::Leader(leadership) = &mut self.role {
-            leadership.update(self.id, &self.state, now);
+            leadership.update(self.id, &self.state, self.high_watermark, now);
             self.advance_high_watermark(now);
         }
         false
@@ -179,6 +192,7 @@ impl Replica {
         self.changing_since = (self.state.successor != BrokerId::NONE).then_some(now);
         self.role = match self.state.leader == self.id {
             true => Role::Leader(Leadership::new(self.id, &self.state, self.end_offset, now)),
+            false if self.state.has_removed(self.id) => Role::Between,
             false => Role::Follower,
         };
         self.advance_high_watermark(now);

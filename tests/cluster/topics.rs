@@ -13,6 +13,7 @@ use protocol::{BrokerId, ErrorCode, PartitionIndex};
 
 pub const TOPIC: &str = "events";
 pub const TOPIC_RESOURCE: i8 = 2;
+const BROKER_RESOURCE: i8 = 4;
 
 /// Creates [`TOPIC`] with these replicas for each partition.
 #[track_caller]
@@ -58,11 +59,21 @@ pub fn delete(client: &mut Client, topic: &str) {
 
 #[track_caller]
 pub fn set(client: &mut Client, topic: &str, name: &str, value: &str) {
+    configure(client, (TOPIC_RESOURCE, topic), name, value);
+}
+
+#[track_caller]
+pub fn set_for_cluster(client: &mut Client, name: &str, value: &str) {
+    configure(client, (BROKER_RESOURCE, ""), name, value);
+}
+
+#[track_caller]
+fn configure(client: &mut Client, (resource_type, owner): (i8, &str), name: &str, value: &str) {
     let config =
         AlterableConfig { name: name.into(), value: Some(value.into()), ..Default::default() };
     let resource = AlterConfigsResource {
-        resource_type: TOPIC_RESOURCE,
-        resource_name: topic.into(),
+        resource_type,
+        resource_name: owner.into(),
         configs: vec![config],
     };
     let request =

@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use fastrand::Rng;
 
+use crate::balance::Standing;
 use crate::{
     ApiKey, BrokerEpoch, BrokerId, ErrorCode, Inflexible, LeaderEpoch, Offset, PartitionIndex,
     ProducerEpoch, ProducerId, Records, Str, TaggedStruct, TopicId, Uuid,
@@ -48,6 +49,7 @@ macro_rules! arbitrary {
 arbitrary! { rng, _version;
     bool => rng.bool();
     f64 => rng.f64();
+    Standing => if rng.bool() { Self::Member } else { Self::Leaving };
     i8, i16, i32, i64, u16, u32 => (rng.i64(..) >> rng.u8(..64)) as Self;
     Uuid => Self(rng.u128(..).to_be_bytes());
     Str => (0..length(rng)).map(|_| rng.choice(['a', '.', '\0', 'é', '€', '🦀']).unwrap()).collect();

@@ -15,6 +15,10 @@ fn requests() -> Vec<AdminRequest> {
         configure("a", "flush.ms", Some("1")),
         configs::replace(configs::BROKER, "2", &[("log.roll.ms", "1")]),
         elect(UNCLEAN, Some(&[0])),
+        reassignments::reassign(0, Some(&[2])),
+        reassignments::release(Some("a"), Some(&[0])),
+        reassignments::stand(1, protocol::balance::Standing::Drained),
+        reassignments::unregister(1),
         AdminRequest::DeleteTopics(by_name, 1),
         topics::delete(&[(Some("a"), TopicId::ZERO)]),
     ]

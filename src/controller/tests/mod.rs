@@ -1,5 +1,6 @@
 //! Drives the controller as a quorum would, and compares its replies and its exact records.
 
+mod balancing;
 mod brokers;
 mod configs;
 mod elections;
@@ -7,6 +8,7 @@ mod forwarding;
 mod hand_offs;
 mod histories;
 mod placement;
+mod reassignments;
 mod topics;
 
 use std::time::Duration;
@@ -123,7 +125,7 @@ impl Cluster {
     }
 
     fn propose(&mut self, proposals: Proposals) -> Vec<Record> {
-        let records = self.controller.propose(&self.image, proposals);
+        let records = self.controller.propose(&self.image, proposals, self.now);
         self.apply(records)
     }
 
@@ -170,6 +172,14 @@ fn codes(reply: &AdminResponse) -> Vec<ErrorCode> {
         AdminResponse::ElectLeaders(reply) => {
             codes!(reply.replica_election_results.iter().flat_map(|it| &it.partition_result))
         }
+        AdminResponse::Reassign(reply) => {
+            codes!(reply.responses.iter().flat_map(|it| &it.partitions))
+        }
+        AdminResponse::ReleasePartitions(reply) | AdminResponse::SetStanding(reply) => {
+            vec![reply.error_code]
+        }
+        AdminResponse::UpdateFeatures(reply) => vec![reply.error_code],
+        AdminResponse::UnregisterBroker(reply) => vec![reply.error_code],
     }
 }
 
@@ -216,6 +226,8 @@ fn show(records: &[Record]) -> Vec<String> {
                 list("isr", &it.isr),
                 list("eligible", &it.eligible),
                 list("offline", &it.offline),
+                list("adding", &it.adding),
+                list("removing", &it.removing),
             ];
             let Partition { leader, min_isr, leader_epoch, partition_epoch, .. } = it;
             let lists = lists.concat();

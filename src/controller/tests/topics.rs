@@ -147,13 +147,20 @@ fn the_coordinators_topics_cannot_grow() {
 }
 
 #[test]
-fn assignments_are_followed() {
+fn assignments_are_followed_and_pinned() {
     let mut cluster = Cluster::new(3, &[]);
     let (_, records) = cluster.ask(create([assigned(&[(1, &[1, 2]), (0, &[3, 1])])]));
     let id = cluster.image.topic("new").unwrap().id;
-    assert_eq!(records[1..], [partition(id, 0, &[3, 1], 0), partition(id, 1, &[1, 2], 0)]);
+    let pinned = |index, replicas| {
+        let Record::Partition(mut record) = partition(id, index, replicas, 0) else {
+            unreachable!()
+        };
+        record.partition.is_pinned = true;
+        Record::Partition(record)
+    };
+    assert_eq!(records[1..], [pinned(0, &[3, 1]), pinned(1, &[1, 2])]);
     let grown = cluster.ask(grow([growth("new", 3, Some(&[&[1, 3]]))]));
-    assert_eq!(grown, (vec![E::NONE], vec![partition(id, 2, &[1, 3], 0)]));
+    assert_eq!(grown, (vec![E::NONE], vec![pinned(2, &[1, 3])]));
 }
 
 #[test]

@@ -1,11 +1,13 @@
 //! What a broker asks of the active controller, and the answers. A connection carries one call at
 //! a time. Any call may be repeated when its answer is lost.
 
+use protocol::balance::Balance;
 use protocol::{BrokerEpoch, BrokerId, ErrorCode, Str};
 
+use crate::controller::balancer::LoadReport;
 use crate::controller::{AdminRequest, AdminResponse, Heartbeat, Proposals, Registration};
 use crate::metadata::Record;
-use crate::quorum::{MetadataOffset, QuorumDescription};
+use crate::quorum::{MetadataOffset, QuorumDescription, Refusal, VoterChange};
 
 protocol::variants! {
     pub(super) enum Call {
@@ -20,8 +22,21 @@ protocol::variants! {
         AllocateProducerIds = 6,
         AllocateBrokerId = 7,
         DescribeQuorum = 8,
+        /// Waits up to so many milliseconds for the change to become possible.
+        ChangeVoters((VoterChange, u32)) = 9,
+        Report(LoadReport) = 20,
+        Balance(Errand) = 21,
     }
 
+    /// What an operator asks of the balancer.
+    #[derive(Copy)]
+    pub(crate) enum Errand {
+        Describe = 0,
+        Plan = 1,
+        CarryOut = 2,
+    }
+
+    /// It travels with the [`Roll`](crate::quorum::Roll) of the node that gives it.
     pub(super) enum Reply {
         /// With the offset of the metadata that shows the outcome.
         Answered((MetadataOffset, Answer)) = 0,
@@ -43,5 +58,7 @@ protocol::variants! {
         ProducerIds((i64, i64)) = 7,
         BrokerId(BrokerId) = 8,
         Quorum(QuorumDescription) = 9,
+        VotersKept(Refusal) = 10,
+        Balance(Balance) = 20,
     }
 }

@@ -18,6 +18,7 @@ use crate::metadata::BrokerStatus;
 impl Cluster {
     pub(super) fn end(mut self) -> Outcome {
         self.shared.is_healed.set(true);
+        self.end_reassignments();
         self.run_until("all is in sync under load", Self::check_in_sync);
         self.run_until("every group is stable", |it| it.shared.monitor.borrow().check_groups());
         self.run_for(self.shared.shape.rest_max);
@@ -27,6 +28,8 @@ impl Cluster {
         self.run_until("every transaction has ended", Self::check_stable);
         self.run_until("all is committed", Self::check_committed);
         self.run_until("the segments have it all", Self::check_journals);
+        self.run_until("moved replicas are deleted", Self::check_departures);
+        self.check_strays();
         let cleaned_records = self.compare_logs();
         self.shared.monitor.borrow_mut().conclude_transactions();
         self.check_offsets();
@@ -53,6 +56,7 @@ impl Cluster {
             acknowledged_commits: groups.values().map(Group::acknowledged_commits).sum(),
             committed_transactions: transactions.iter().filter(is_committed).count(),
             cleaned_records,
+            moves: shared.moves.get(),
             elections: ledgers.values().map(|it| it.terms.len() - 1).sum(),
             partitions: ledgers.len(),
             excused_partitions: ledgers.values().filter(|it| it.is_excused).count(),
@@ -73,7 +77,9 @@ impl Cluster {
     }
 
     pub(super) fn check_in_sync(&self) -> Result<(), String> {
-        self.check_partitions(|ledger| ledger.state.isr.len() == ledger.state.replicas.len())
+        self.check_partitions(|Ledger { state, .. }| {
+            state.isr.len() == state.replicas.len() && !state.is_moving()
+        })
     }
 
     fn check_committed(&self) -> Result<(), String> {
@@ -162,7 +168,7 @@ impl Cluster {
                 cleaned_records += self.compare_tables(ledger);
                 continue;
             }
-            let start = ledger.replicas.values().map(|seen| seen.start_offset).max();
+            let start = ledger.assigned().map(|seen| seen.start_offset).max();
             let log_of = |id| self.stored_batches(id, &ledger.name, start.unwrap_or_default());
             let (leaders, mut ids) = (log_of(ledger.state.leader), ledger.state.replicas.iter());
             let differing = ids.find(|&&id| log_of(id) != leaders);
@@ -212,13 +218,13 @@ impl Cluster {
 impl Ledger {
     /// Whether no replica has a transaction open.
     pub(super) fn is_stable(&self) -> bool {
-        let mut replicas = self.replicas.values().map(|seen| &seen.replica);
+        let mut replicas = self.assigned().map(|seen| &seen.replica);
         replicas.all(|replica| replica.last_stable_offset == replica.end_offset)
     }
 
     /// Deleted, or offline because its only replica was on a disk that has been wiped.
     pub(super) fn is_gone(&self) -> bool {
-        let is_sole = self.state.replicas.len() == 1;
+        let is_sole = self.state.origin().count() == 1;
         self.is_deleted || self.has_lost_files && is_sole && !self.state.offline.is_empty()
     }
 }

@@ -28,12 +28,17 @@ pub(super) struct Ledger {
     pub(super) history: History,
     pub(super) is_deleted: bool,
     pub(super) has_lost_files: bool,
+    /// A replica has had a batch go bad.
+    pub(super) has_rotted: bool,
     /// The greatest high watermark that any leader has had.
     pub(super) committed: Offset,
     /// A replica has started afresh at its leader's log start, and so knows nothing of the
     /// producers before it. As in Kafka, it cannot tell their retries from new batches.
     pub(super) has_forgotten_producers: bool,
     pub(super) is_excused: bool,
+    /// Of replicas, by moves between brokers.
+    pub(super) removals: usize,
+    pub(super) balancers_moves: usize,
     pub(super) terms: BTreeMap<LeaderEpoch, Term>,
     has_unclean_election: bool,
     /// Every write is synced, and elections wait for every replica, so no power cut is an excuse.
@@ -86,6 +91,11 @@ impl Ledger {
         self.has_unclean_election && (self.has_lost_files || !self.is_durable)
     }
 
+    /// The last that was seen of each replica that it has now.
+    pub(super) fn assigned(&self) -> impl Iterator<Item = &Sighting> {
+        self.state.replicas.iter().filter_map(|id| self.replicas.get(id))
+    }
+
     /// Takes in the controller's next state.
     pub(super) fn decide(&mut self, new: &Partition, image: &Image) {
         let old = std::mem::replace(&mut self.state, new.clone());
@@ -96,6 +106,9 @@ impl Ledger {
             "{}: the epochs do not rise from {old:?} to {new:?}",
             self.name
         );
+        let removals = old.replicas.iter().filter(|id| !new.replicas.contains(id)).count();
+        self.removals += removals;
+        self.balancers_moves += usize::from(new.is_balancers_move() && !old.is_moving());
         let is_clean = old.isr.contains(&new.leader) || old.eligible.contains(&new.leader);
         self.has_unclean_election |= new.leader != BrokerId::NONE && !is_clean;
         let was_handed_over = is_election

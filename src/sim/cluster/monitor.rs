@@ -17,6 +17,8 @@ use crate::quorum::{ControllerEpoch, MetadataOffset};
 pub(super) struct Monitor {
     /// A disk has been wiped, or a partition's directory deleted.
     pub(super) has_lost_files: bool,
+    /// A disk has failed, or has changed what it held.
+    pub(super) has_bad_disks: bool,
     pub(super) ledgers: BTreeMap<PartitionId, Ledger>,
     pub(super) groups: BTreeMap<&'static str, Group>,
     pub(super) transactions: Vec<Transaction>,
@@ -32,6 +34,7 @@ impl Monitor {
     pub(super) fn new() -> Self {
         Self {
             has_lost_files: false,
+            has_bad_disks: false,
             ledgers: BTreeMap::new(),
             groups: BTreeMap::new(),
             transactions: Vec::new(),
@@ -158,10 +161,12 @@ pub(super) fn describe(state: &Partition) -> String {
     let Partition { leader, successor, leader_epoch, partition_epoch, min_isr, .. } = state;
     format!(
         "led by {leader} (next {successor}) in epochs {leader_epoch}/{partition_epoch}, on {:?} \
-         with ISR {:?} of at least {min_isr}, eligible {:?}, offline {:?}",
+         with ISR {:?} of at least {min_isr}, eligible {:?}, offline {:?}, +{:?} -{:?}",
         ids(&state.replicas),
         ids(&state.isr),
         ids(&state.eligible),
         ids(&state.offline),
+        ids(&state.adding),
+        ids(&state.removing),
     )
 }
