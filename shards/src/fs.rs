@@ -213,23 +213,17 @@ pub async fn rename(from: &Path, to: &Path) -> io::Result<()> {
     unsafe { ring::submit(entry, paths) }.await.0.map(drop)
 }
 
-/// Removes a file's name.
+/// Removes a file's name. Freeing its pages keeps a core busy, which on one of the ring's workers
+/// would hold up the shard.
 pub async fn remove_file(path: &Path) -> io::Result<()> {
-    unlink(path, 0).await
+    let path = path.to_owned();
+    helper::run_in_background(move || std::fs::remove_file(path)).await
 }
 
 /// Removes an empty directory.
 pub async fn remove_dir(path: &Path) -> io::Result<()> {
-    unlink(path, libc::AT_REMOVEDIR).await
-}
-
-async fn unlink(path: &Path, flags: i32) -> io::Result<()> {
-    // Freeing a large file's blocks is slow, and nobody waits for it.
-    let share = BACKGROUND_SYNCS.with(Arc::clone).acquire_arc().await;
-    let path = c_path(path)?;
-    let entry = opcode::UnlinkAt::new(HERE, path.as_ptr()).flags(flags).build();
-    // SAFETY: the path is held.
-    unsafe { ring::submit(entry, (path, share)) }.await.0.map(drop)
+    let path = path.to_owned();
+    helper::run_in_background(move || std::fs::remove_dir(path)).await
 }
 
 /// Lists a directory in the order of its names, following symbolic links.
