@@ -111,7 +111,7 @@ class Cluster:
         environment["JDK_JAVA_OPTIONS"] = "-XX:-UseDynamicNumberOfCompilerThreads"
         launched = time.monotonic()
         for broker in brokers:
-            broker.launch([*self.launcher, *program], environment)
+            broker.launch([*self.launcher, *broker.launcher, *program], environment)
         if is_kafka:
             # Formatting its directory is a program of its own, and is not counted.
             self.wait_until(
@@ -204,6 +204,8 @@ class Broker:
         self.node_id = node_id
         self.port = port
         self.directory = directory
+        # What its command line has after that of its cluster.
+        self.launcher: list[str] = []
         self._process: subprocess.Popen[bytes] | None = None
 
     @property

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
-from . import live, wire
+from . import live, stalls, wire
 from .cluster import Broker, Cluster
 from .live import Window
 from .output import Failure, Kind, Table, number, say
@@ -30,6 +30,7 @@ def study(rig: Rig, backlog_mib: int, rounds: int) -> Table:
     broker = cluster.brokers[0]
     with (
         cluster.running(),
+        stalls.watching([rig.load_core, rig.broker_core]) as stalled,
         live.running(broker.port, LIVE_PARTITIONS, LIVE_RATE) as journeys,
         closing(wire.Connection(broker.port)) as connection,
     ):
@@ -43,9 +44,11 @@ def study(rig: Rig, backlog_mib: int, rounds: int) -> Table:
     rows, usual = [], list[float]()
     for title, own in zip(TITLES, zip(*windows, strict=True), strict=True):
         met = live.meeting(journeys, own)
-        p99s = [live.produce_ms(met, 0.99), live.end_to_end_ms(met, 0.99)]
+        held_up = set(live.meeting(met, stalled))
+        others = [journey for journey in met if journey not in held_up]
+        p99s = [live.end_to_end_ms(some, 0.99) for some in (met, others)]
         usual = usual or p99s
-        rows.append([title, number(sum(w.end - w.start for w in own)), f"{len(met):,}"])
+        rows.append([title, f"{len(met):,}", f"{len(held_up) / len(met):.1%}"])
         for p99, usual_p99 in zip(p99s, usual, strict=True):
             rows[-1] += [number(p99), number(p99 / usual_p99)]
 
@@ -53,12 +56,16 @@ def study(rig: Rig, backlog_mib: int, rounds: int) -> Table:
     speed = drained / 1e6 / sum(drain.end - drain.start for _, drain, _ in windows)
     from_disk = min(1, sum(backlog.disk_bytes for backlog in backlogs) / drained)
     segments = sum(backlog.deleted_segments for backlog in backlogs)
-    header = ["Beside the live traffic", "For, s", "Records timed"]
-    header += ["Produce p99, ms", "Over usual", "End-to-end p99, ms", "Over usual"]
+    header = ["Beside the live traffic", "Records timed", "Of which met a stall"]
+    header += ["End-to-end p99, ms", "Over usual", "Of the others, ms", "Over usual"]
     notes = [
         (
             f"One broker on one core. The live traffic is {LIVE_RATE:,} records of 1 KiB a second,"
             " and only those that were under way during a disturbance count for it."
+        ),
+        (
+            "A stall is a millisecond or more for which the host did not run the broker's or the"
+            " load's core, as a real-time process on each of them saw it."
         ),
         (
             f"Over {rounds} rounds, the reader took {drained / 1e9:.1f} GB at {speed:,.0f} MB/s,"

@@ -3,38 +3,47 @@
 import os
 import statistics
 from collections.abc import Sequence
+from pathlib import Path
 
 from .cluster import Cluster
 from .output import Kind, Table, number, say
-from .rig import Rig
+from .rig import Rig, on_cores
 from .workloads import Figures
 
 RECORDS_PER_REQUEST = {"small": 1, "keyed": 50}
-# The fixed rate, as a share of what the slower of the two did flat out.
+# The fixed rate, as a share of what the slowest did flat out.
 PACE = 0.5
 ROWS = {
     "rate": "records per second",
     "cpu": "CPU for a record, µs",
     "wake_ups": "wake-ups for a request",
     "writes": "write calls for a request",
+    "segments": "TCP segments for a request",
 }
 
 
 def study(rig: Rig, round_seconds: float, rounds: int) -> Table:
     one = Cluster(rig, Kind.SHARDLOG, 1, rig.cores[-1:], variant="with one shard")
     two = Cluster(rig, Kind.SHARDLOG, 1, rig.cores[-2:], variant="with two shards")
+    # The same cores, sharing the work in the same way, and no request that crosses between them.
+    apart = Cluster(rig, Kind.SHARDLOG, 2, rig.cores[-2:], variant="as two brokers")
+    for broker, core in zip(apart.brokers, apart.cores, strict=True):
+        broker.launcher = on_cores([core])
     rows = []
-    with one.running(), two.running():
+    with one.running(), apart.running(), two.running():
         for workload in RECORDS_PER_REQUEST:
-            loads = [Load(cluster, workload) for cluster in (one, two)]
+            loads = [Load(cluster, workload) for cluster in (one, apart, two)]
             flat_out = in_turns(loads, 0, round_seconds, rounds)
             rate = int(min(figures["rate"] for figures in flat_out) * PACE)
             paced = in_turns(loads, rate, round_seconds, rounds)
-            for pace, pair in (("flat out", flat_out), ("at one rate", paced)):
+            for pace, measured in (("flat out", flat_out), ("at one rate", paced)):
                 for name, title in ROWS.items():
-                    first, second = (figures[name] for figures in pair)
-                    ratio = number(second / first) if name in ("rate", "cpu") else ""
-                    cells = [number(first), number(second), ratio]
+                    values = [figures[name] for figures in measured]
+                    cells = [f"{v:.3f}" if v < 1 else number(v) for v in values]
+                    cells += [
+                        number(values[-1] / value) if name == "cpu" else ""
+                        for value in values[:-1]
+                    ]
                     rows.append([f"`{workload}`, {pace}: {title}", *cells])
     notes = [
         (
@@ -45,9 +54,11 @@ def study(rig: Rig, round_seconds: float, rounds: int) -> Table:
     if len(rig.cores) == 2:
         notes.append(
             "The load generator may use either core. So it competes with two shards but not"
-            " with one, and records per second say nothing of how shards scale."
+            " with one, and records per second say nothing of how shards scale. Two brokers of"
+            " one shard each meet the same competition, and differ only in having no hops."
         )
-    return Table(["Figure", "One shard", "Two", "Two / one"], rows, notes)
+    header = ["Figure", "One shard", "Two brokers", "Two shards"]
+    return Table([*header, "Over one shard", "Over two brokers"], rows, notes)
 
 
 def in_turns(
@@ -95,8 +106,18 @@ class Load:
         return figures, counts
 
     def count(self) -> dict[str, int]:
-        broker = self.cluster.brokers[0]
+        def total(file: str, field: str) -> int:
+            return sum(b.sum_over_shards(file, field) for b in self.cluster.brokers)
+
         return {
-            "wake_ups": broker.sum_over_shards("status", "voluntary_ctxt_switches"),
-            "writes": broker.sum_over_shards("io", "syscw"),
+            "wake_ups": total("status", "voluntary_ctxt_switches"),
+            "writes": total("io", "syscw"),
+            "segments": tcp_segments_sent(),
         }
+
+
+def tcp_segments_sent() -> int:
+    """By the whole host, so in both directions."""
+    lines = Path("/proc/net/snmp").read_text().splitlines()
+    names, values = (line.split() for line in lines if line.startswith("Tcp:"))
+    return int(values[names.index("OutSegs")])
