@@ -19,7 +19,10 @@ from typing import Any
 APIS = [
     "AddOffsetsToTxn",
     "AddPartitionsToTxn",
+    "AddRaftVoter",
     "AlterConfigs",
+    "AlterPartitionReassignments",
+    "AlterReplicaLogDirs",
     "ApiVersions",
     "ConsumerGroupDescribe",
     "ConsumerGroupHeartbeat",
@@ -50,6 +53,7 @@ APIS = [
     "ListConfigResources",
     "ListGroups",
     "ListOffsets",
+    "ListPartitionReassignments",
     "ListTransactions",
     "Metadata",
     "OffsetCommit",
@@ -57,10 +61,17 @@ APIS = [
     "OffsetFetch",
     "OffsetForLeaderEpoch",
     "Produce",
+    "RemoveRaftVoter",
     "SyncGroup",
     "TxnOffsetCommit",
+    "UnregisterBroker",
+    "UnregisterController",
+    "UpdateFeatures",
     "WriteTxnMarkers",
 ]
+
+# The tests' `kafka-protocol` crate lacks these, so only the comparison with Kafka checks them.
+NEWER_THAN_THE_ORACLE = {"UnregisterController"}
 
 # The records of the internal topics, by module. Each stands for its key and its value.
 RECORDS = {
@@ -380,12 +391,16 @@ def records_module(name: str, records: list[str], schemas: dict[str, Json]) -> s
     return module(subject, "\n\n".join(implementations), {"RecordKey"}, roots)
 
 
+def oracle(api: str) -> str:
+    return "" if api in NEWER_THAN_THE_ORACLE else f" = {api}Request"
+
+
 def index_module(names: list[str], apis: list[str]) -> str:
     return (
         f"//! Kafka's messages, a module for each API. {NOTICE}\n\n"
         + "".join(f"pub mod {snake_case(name)};\n" for name in names)
         + "\n#[cfg(test)]\ncrate::tests::test_apis! {\n"
-        + "".join(f"    {snake_case(api)}::{api}Request,\n" for api in apis)
+        + "".join(f"    {snake_case(api)}::{api}Request{oracle(api)},\n" for api in apis)
         + "}\n"
     )
 

@@ -6,6 +6,7 @@ mod config;
 mod controller;
 mod coordinator;
 mod host;
+mod listing;
 mod log;
 mod metadata;
 mod node;

@@ -151,7 +151,8 @@ fn seal<T: Stored>(value: &T) -> Bytes {
     bytes.into()
 }
 
-fn unseal<T: Stored>(bytes: Bytes, path: &Path) -> Result<T, DiskError> {
+/// The value in a file's contents.
+pub(crate) fn unseal<T: Stored>(bytes: Bytes, path: &Path) -> Result<T, DiskError> {
     let parts = bytes.split_last_chunk().and_then(|(sealed, crc)| {
         let (&version, value) = sealed.strip_prefix(&T::KIND)?.split_first_chunk()?;
         Some((i16::from_be_bytes(version), value, crc32c(sealed) == u32::from_be_bytes(*crc)))

@@ -1,16 +1,20 @@
-//! The commands for everyday work. They speak only the wire protocol, so all but `layout` work
-//! against Kafka too.
+//! The commands for everyday work. They speak only the wire protocol, so all but `cluster` and
+//! `layout` work against Kafka too.
 
 mod access;
+mod cluster;
 mod consume;
 mod group;
 mod layout;
 mod produce;
 mod progress;
+mod quorum;
 mod report;
 mod topic;
 
 use std::io;
+
+pub use quorum::Verb as QuorumVerb;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -22,6 +26,8 @@ pub enum Command {
     Produce(produce::Args),
     /// Print the records of topics
     Consume(consume::Args),
+    /// Show and balance the cluster, and drain or decommission a broker
+    Cluster(cluster::Args),
     /// Show a running broker's shards and disks, and move partitions between them
     Layout(layout::Args),
 }
@@ -33,6 +39,7 @@ impl Command {
             Self::Group(args) => group::run(args),
             Self::Produce(args) => produce::run(args),
             Self::Consume(args) => consume::run(args),
+            Self::Cluster(args) => cluster::run(args),
             Self::Layout(args) => layout::run(args),
         }
     }

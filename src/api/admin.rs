@@ -47,7 +47,7 @@ forwarded! {
         -> IncrementalAlterConfigsResponse = IncrementalAlterConfigs(request);
     elect_leaders(context, request: ElectLeadersRequest) -> ElectLeadersResponse = ElectLeaders(request);
     update_features(context, request: UpdateFeaturesRequest) -> UpdateFeaturesResponse =
-        UpdateFeatures(with_upgrade_types(request));
+        UpdateFeatures(request);
     alter_partition_reassignments(context, request: AlterPartitionReassignmentsRequest)
         -> AlterPartitionReassignmentsResponse = Reassign(request);
     release_partitions(context, request: ReleasePartitionsRequest) -> Outcome = ReleasePartitions(request);
@@ -60,14 +60,6 @@ async fn forward<H: Host>(context: &Context<'_, H>, request: AdminRequest) -> Ad
     let refusal =
         request.refusal(ErrorCode::REQUEST_TIMED_OUT, "No active controller answered in time.");
     context.shard.administer(request).await.unwrap_or(refusal)
-}
-
-/// Version 0 has a flag in their place.
-fn with_upgrade_types(mut request: UpdateFeaturesRequest) -> UpdateFeaturesRequest {
-    const SAFE_DOWNGRADE: i8 = 2;
-    let downgrades = request.feature_updates.iter_mut().filter(|update| update.allow_downgrade);
-    downgrades.for_each(|update| update.upgrade_type = SAFE_DOWNGRADE);
-    request
 }
 
 pub(super) async fn describe_configs<H: Host>(

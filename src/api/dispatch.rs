@@ -2,9 +2,18 @@
 
 use std::ops::RangeInclusive;
 
+use protocol::balance::{
+    DescribeBalanceRequest, RebalanceRequest, ReleasePartitionsRequest, SetStandingRequest,
+};
+use protocol::layout::{
+    DescribeLayoutRequest, DrainLogDirRequest, MoveToLogDirRequest, MoveToShardRequest,
+};
 use protocol::messages::add_offsets_to_txn::AddOffsetsToTxnRequest;
 use protocol::messages::add_partitions_to_txn::AddPartitionsToTxnRequest;
+use protocol::messages::add_raft_voter::AddRaftVoterRequest;
 use protocol::messages::alter_configs::AlterConfigsRequest;
+use protocol::messages::alter_partition_reassignments::AlterPartitionReassignmentsRequest;
+use protocol::messages::alter_replica_log_dirs::AlterReplicaLogDirsRequest;
 use protocol::messages::api_versions::ApiVersionsRequest;
 use protocol::messages::consumer_group_describe::ConsumerGroupDescribeRequest;
 use protocol::messages::consumer_group_heartbeat::ConsumerGroupHeartbeatRequest;
@@ -33,6 +42,7 @@ use protocol::messages::leave_group::LeaveGroupRequest;
 use protocol::messages::list_config_resources::ListConfigResourcesRequest;
 use protocol::messages::list_groups::ListGroupsRequest;
 use protocol::messages::list_offsets::ListOffsetsRequest;
+use protocol::messages::list_partition_reassignments::ListPartitionReassignmentsRequest;
 use protocol::messages::list_transactions::ListTransactionsRequest;
 use protocol::messages::metadata::MetadataRequest;
 use protocol::messages::offset_commit::OffsetCommitRequest;
@@ -40,8 +50,12 @@ use protocol::messages::offset_delete::OffsetDeleteRequest;
 use protocol::messages::offset_fetch::OffsetFetchRequest;
 use protocol::messages::offset_for_leader_epoch::OffsetForLeaderEpochRequest;
 use protocol::messages::produce::ProduceRequest;
+use protocol::messages::remove_raft_voter::RemoveRaftVoterRequest;
 use protocol::messages::sync_group::SyncGroupRequest;
 use protocol::messages::txn_offset_commit::TxnOffsetCommitRequest;
+use protocol::messages::unregister_broker::UnregisterBrokerRequest;
+use protocol::messages::unregister_controller::UnregisterControllerRequest;
+use protocol::messages::update_features::UpdateFeaturesRequest;
 use protocol::messages::write_txn_markers::WriteTxnMarkersRequest;
 use protocol::{ApiKey, Output, Request, RequestHeader, decode_request, encode_response};
 use shards::Charge;
@@ -49,8 +63,9 @@ use shards::Charge;
 use super::connection::Closing;
 use super::fetch_session::Session;
 use super::{
-    Context, admin, cluster, committed_offsets, coordinators, fetch, groups, log_dirs, metadata,
-    offsets, producers, topic_partitions, transactions, versions,
+    Context, admin, cluster, committed_offsets, coordinators, fetch, groups, layout, log_dirs,
+    loggers, metadata, offsets, producers, reassignments, topic_partitions, transactions, versions,
+    voters,
 };
 use crate::host::{Host, Piece};
 
@@ -116,10 +131,14 @@ served! {
     OffsetForLeaderEpochRequest => offsets::offset_for_leader_epoch,
     DescribeConfigsRequest => admin::describe_configs,
     AlterConfigsRequest => admin::alter_configs,
+    AlterReplicaLogDirsRequest => log_dirs::alter_replica_log_dirs,
     DescribeLogDirsRequest => log_dirs::describe_log_dirs,
     CreatePartitionsRequest => admin::create_partitions,
     ElectLeadersRequest => admin::elect_leaders,
-    IncrementalAlterConfigsRequest => admin::incremental_alter_configs,
+    IncrementalAlterConfigsRequest => loggers::incremental_alter_configs,
+    AlterPartitionReassignmentsRequest => admin::alter_partition_reassignments,
+    UnregisterBrokerRequest => admin::unregister_broker,
+    ListPartitionReassignmentsRequest => reassignments::list_partition_reassignments,
     FindCoordinatorRequest => coordinators::find_coordinator,
     OffsetCommitRequest => committed_offsets::offset_commit,
     OffsetFetchRequest => committed_offsets::offset_fetch,
@@ -137,7 +156,19 @@ served! {
     WriteTxnMarkersRequest => producers::write_txn_markers,
     DescribeProducersRequest => producers::describe_producers,
     DescribeQuorumRequest => cluster::describe_quorum,
+    AddRaftVoterRequest => voters::add_raft_voter,
+    RemoveRaftVoterRequest => voters::remove_raft_voter,
+    UnregisterControllerRequest => voters::unregister_controller,
+    UpdateFeaturesRequest => admin::update_features,
     DescribeClusterRequest => cluster::describe_cluster,
     ListConfigResourcesRequest => admin::list_config_resources,
     DescribeTopicPartitionsRequest => topic_partitions::describe_topic_partitions,
+    DescribeLayoutRequest => layout::describe_layout,
+    MoveToShardRequest => layout::move_to_shard,
+    MoveToLogDirRequest => layout::move_to_log_dir,
+    DrainLogDirRequest => layout::drain_log_dir,
+    DescribeBalanceRequest => reassignments::describe_balance,
+    RebalanceRequest => reassignments::rebalance,
+    SetStandingRequest => admin::set_standing,
+    ReleasePartitionsRequest => admin::release_partitions,
 }

@@ -119,7 +119,7 @@ pub(super) async fn consumer_group_heartbeat<H: Host>(
     request: ConsumerGroupHeartbeatRequest,
 ) -> ConsumerGroupHeartbeatResponse {
     let settings = &context.shard.settings;
-    if !settings.groups.consumer_protocol_enabled {
+    if !has_consumer_protocol(context) {
         return Refusal::from(ErrorCode::UNSUPPORTED_VERSION).into();
     }
     let group_id = request.group_id.clone();
@@ -129,6 +129,11 @@ pub(super) async fn consumer_group_heartbeat<H: Host>(
     }
     let answer = context.coordinate(&group_id, heartbeat).await;
     answer.unwrap_or_else(|error| Refusal::from(error).into())
+}
+
+fn has_consumer_protocol<H: Host>(context: &Context<'_, H>) -> bool {
+    let shard = &context.shard;
+    shard.settings.groups.consumer_protocol_enabled && shard.view().image.features().group > 0
 }
 
 pub(super) async fn list_groups<H: Host>(
@@ -189,7 +194,7 @@ pub(super) async fn consumer_group_describe<H: Host>(
     let mut groups = Vec::new();
     for group_id in distinct(request.group_ids) {
         let describe = DescribeConsumerGroup(group_id.clone());
-        let answer = match context.shard.settings.groups.consumer_protocol_enabled {
+        let answer = match has_consumer_protocol(context) {
             true => context.coordinate_named(&group_id, describe).await,
             false => Err(ErrorCode::UNSUPPORTED_VERSION),
         };

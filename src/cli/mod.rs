@@ -1,6 +1,7 @@
 //! The commands.
 
 mod dev;
+mod dump;
 mod leave_zookeeper;
 mod mounts;
 mod placement;
@@ -30,6 +31,8 @@ enum Command {
     /// Show and change the controllers; found or rescue their quorum
     #[command(subcommand)]
     Quorum(quorum::Verb),
+    /// Print segments, journals or the metadata log, without a broker
+    Dump(dump::Args),
     /// Give a voter the metadata that a stopped cluster has in ZooKeeper
     LeaveZookeeper(leave_zookeeper::Args),
     /// Measure any broker that speaks Kafka's protocol
@@ -49,6 +52,7 @@ pub fn main() -> ExitCode {
             Err(failure) => Err(failure),
         },
         Command::Quorum(verb) => quorum::run(verb),
+        Command::Dump(args) => dump::run(args),
         Command::LeaveZookeeper(args) => leave_zookeeper::run(args),
         Command::Console(command) => command.run().map_err(Into::into),
         Command::Bench(args) => bench::run(*args).map_err(Into::into),

@@ -8,11 +8,13 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::flag;
 use signal_hook::iterator::Signals;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
 
 use super::placement::Placements;
 use super::sockets::Sockets;
 use super::{Failure, mounts};
-use crate::config::{Notice, Settings};
+use crate::config::{LOGGERS, Logger, Notice, Settings};
 use crate::host::Ring;
 use crate::node;
 use crate::server::Server;
@@ -122,11 +124,9 @@ fn start_logging(settings: &Settings) -> impl Drop + Send + use<> {
     let builder = tracing_appender::non_blocking::NonBlockingBuilder::default();
     let (writer, flush_on_drop) =
         builder.buffered_lines_limit(LINES_MAX).thread_name("log").finish(std::io::stderr());
-    tracing_subscriber::fmt()
-        .with_max_level(settings.log_level)
-        .with_target(false)
-        .with_writer(writer)
-        .init();
+    LOGGERS.set(Logger::ROOT, Some(settings.log_level.into()));
+    let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(writer);
+    tracing_subscriber::registry().with(lines).with(&LOGGERS).init();
     // A broken invariant stops the process: with one shard gone, the rest would wait for ever.
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {

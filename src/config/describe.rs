@@ -136,18 +136,18 @@ impl Layers<'_> {
         CLIENT_METRICS.iter().map(entry).collect()
     }
 
-    /// There is one level for the whole broker.
     pub fn describe_loggers(&self) -> Vec<Entry> {
-        vec![Entry {
-            name: Str::new_static("root"),
-            value: Some(Str::new_static(self.settings.log_level.as_str())),
+        let entry = |(name, level)| Entry {
+            name: Str::new_static(name),
+            value: Some(Str::new_static(level)),
             source: Source::Logger,
             synonyms: Vec::new(),
             kind: None,
             read_only: false,
             sensitive: false,
-            documentation: None,
-        }]
+            documentation: Some(Str::default()),
+        };
+        super::LOGGERS.levels().map(entry).into()
     }
 
     fn inherited(&self, setting: &Setting) -> Vec<Synonym> {

@@ -28,6 +28,9 @@ impl Scope {
                 None => return check_unknown(name, text),
             },
         };
+        if name == "max.connections" && setting.parse(text) == Ok(Value::Integer(0)) {
+            return Err(format!("{name} cannot be 0: nobody could connect to undo that."));
+        }
         setting.admit(text).map_err(|problem| format!("{name}: {problem}."))
     }
 

@@ -1,6 +1,7 @@
 //! Resolves a topic's settings through the layers that can give them a value.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use protocol::Str;
 use protocol::records::{Compression, Rules, TimestampType};
@@ -9,6 +10,7 @@ use super::describe::Source;
 use super::setting::Setting;
 use super::settings::Settings;
 use super::table::{BROKER, TOPIC};
+use super::throttles::ThrottledReplicas;
 use super::value::Value;
 
 /// The values set on one topic, one broker or the cluster, as they were written.
@@ -32,7 +34,12 @@ pub(super) struct Resolved<'a> {
 
 impl<'a> Layers<'a> {
     pub fn topic_config(&self, overrides: &Overrides) -> TopicConfig {
-        TopicConfig::read(|name| self.resolve(&TOPIC[name], overrides).value)
+        let mut config = TopicConfig::read(|name| self.resolve(&TOPIC[name], overrides).value);
+        if self.is_held() {
+            (config.retention_ms, config.retention_bytes) = (None, None);
+            config.compaction_lag_min_ms = i64::MAX;
+        }
+        config
     }
 
     /// A topic's `min.insync.replicas`, unless that is left to what each broker started with.
@@ -43,6 +50,25 @@ impl<'a> Layers<'a> {
 
     pub fn allows_unclean_election(&self, overrides: &Overrides) -> bool {
         self.resolve(&TOPIC["unclean.leader.election.enable"], overrides).value.boolean()
+            && !self.is_held()
+    }
+
+    /// None is no limit.
+    pub fn directory_move_bytes_per_second(&self) -> Option<u64> {
+        self.current("replica.alter.log.dirs.io.max.bytes.per.second").integer_if_fits()
+    }
+
+    /// Whether this entry of `log.dirs` is to get no new replicas.
+    pub fn is_cordoned(&self, directory: &Path) -> bool {
+        self.current("cordoned.log.dirs").list().iter().any(|path| Path::new(path) == directory)
+    }
+
+    /// What a broker setting is now. This parses text, so a hot path keeps what it returns.
+    pub(super) fn current(&self, name: &'static str) -> Value<'a> {
+        let setting = &BROKER[name];
+        let texts = [self.broker, self.cluster, &self.settings.given].map(|layer| layer.get(name));
+        let mut values = texts.into_iter().flatten().filter_map(|text| setting.parse(text).ok());
+        values.next().unwrap_or_else(|| setting.default_value())
     }
 
     pub(super) fn resolve<'b>(&self, setting: &'b Setting, own: &'b Overrides) -> Resolved<'b>
@@ -106,6 +132,8 @@ pub(crate) struct TopicConfig {
     /// `None` is never.
     pub flush_messages: Option<u64>,
     pub flush_ms: Option<u64>,
+    pub throttled_leaders: ThrottledReplicas,
+    pub throttled_followers: ThrottledReplicas,
 }
 
 impl TopicConfig {
@@ -155,6 +183,12 @@ impl TopicConfig {
             dirty_ratio_min: get("min.cleanable.dirty.ratio").double(),
             flush_messages: unless_never("flush.messages"),
             flush_ms: unless_never("flush.ms"),
+            throttled_leaders: ThrottledReplicas::read(get(
+                "leader.replication.throttled.replicas",
+            )),
+            throttled_followers: ThrottledReplicas::read(get(
+                "follower.replication.throttled.replicas",
+            )),
         }
     }
 }

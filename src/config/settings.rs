@@ -135,6 +135,7 @@ impl Settings {
         settings.zookeeper =
             ensemble::read(&given, &java_options.unwrap_or_default().1, &mut notices)?;
         settings.check_periods(&given)?;
+        settings.check_cordons(&given)?;
         let node_id = settings.node_id;
         Ok((settings.with_node_id(node_id), notices))
     }
@@ -253,6 +254,15 @@ impl Settings {
     }
 
     /// Refuses periods with which a healthy broker would be fenced, or an idle follower dropped.
+    fn check_cordons(&self, given: &Given) -> Result<(), ConfigError> {
+        const KEY: &str = "cordoned.log.dirs";
+        let is_unknown = |path: &&str| !self.log_dirs.iter().any(|known| known == Path::new(path));
+        match given.get(KEY).list().into_iter().find(is_unknown) {
+            Some(path) => Err(given.error(KEY, format!("{} is not in log.dirs", quoted(path)))),
+            None => Ok(()),
+        }
+    }
+
     fn check_periods(&self, given: &Given) -> Result<(), ConfigError> {
         // The session timeout that counts is the controller's, which a mere broker cannot know.
         if self.is_broker && self.is_controller && self.session_timeout <= self.heartbeat_interval {

@@ -196,6 +196,25 @@ fn slips_get_a_warning() {
 }
 
 #[test]
+fn a_controller_founds_alone_only_if_it_is_its_only_bootstrap_server() {
+    for (host, servers, is_alone) in [
+        ("", "localhost:2", true),
+        ("127.0.0.2", "127.0.0.2:2", true),
+        ("127.0.0.2", "127.0.0.3:2", false),
+        ("", "localhost:3", false),
+        ("", "localhost:2,b.test:2", false),
+    ] {
+        let settings = Settings::for_tests(&[
+            ("node.id", "1"),
+            ("controller.listener.names", "C"),
+            ("listeners", &format!("PLAINTEXT://:1,C://{host}:2")),
+            ("controller.quorum.bootstrap.servers", servers),
+        ]);
+        assert_eq!(settings.is_lone_voter(), is_alone, "{host:?} with {servers}");
+    }
+}
+
+#[test]
 fn what_is_bad_or_cannot_work_stops_the_start_at_its_line() {
     let base = "node.id=1\ncontroller.listener.names=C\n";
     for (line, cause) in [
@@ -207,6 +226,8 @@ fn what_is_bad_or_cannot_work_stops_the_start_at_its_line() {
         ("log.dirs=", "not empty"),
         ("broker.id=2", "differs from node.id"),
         ("cluster.id=a b", "without spaces"),
+        ("cordoned.log.dirs=/elsewhere", "not in log.dirs"),
+        ("cordoned.log.dirs=*", "other than *"),
         ("shard.cores=3-1", "range"),
         ("shard.cores=0-99999999999", "range"),
         ("shard.memory.bytes=1000", "at least 4194304"),
@@ -249,18 +270,9 @@ fn what_is_bad_or_cannot_work_stops_the_start_at_its_line() {
         ("replica.lag.time.max.ms=499", "at least replica.fetch.wait.max.ms"),
         ("controller.quorum.voters=2@a:1", "this is node 1"),
         ("controller.quorum.voters=a:1", "id@host:port"),
-        (
-            "controller.quorum.bootstrap.servers=b.test:2\nlisteners=PLAINTEXT://:1,C://:2",
-            "set node.id",
-        ),
-        // Another address of this machine is another node.
-        (
-            "controller.quorum.bootstrap.servers=127.0.0.3:2\nlisteners=PLAINTEXT://:1,C://127.0.0.2:2",
-            "set node.id",
-        ),
         ("controller.quorum.bootstrap.servers=1@b.test:2", "form host:port"),
         (
-            "node.id=1\ncontroller.quorum.voters=1@a:1\ncontroller.quorum.bootstrap.servers=b.test:2",
+            "controller.quorum.voters=1@a:1\ncontroller.quorum.bootstrap.servers=b.test:2",
             "found a cluster alone",
         ),
     ] {
@@ -389,7 +401,10 @@ fn only_changes_that_work_or_promise_nothing_are_dynamic() {
         (Scope::Broker, "plugin.option", "9", None),
         (Scope::Broker, "log.retention.ms", "0", Some("other than 0")),
         (Scope::Broker, "log.retention.hours", "1", Some("only at start")),
-        (Scope::Broker, "max.connections", "9", Some("only at start")),
+        (Scope::Broker, "max.connections", "9", None),
+        (Scope::Broker, "max.connections", "0", Some("undo")),
+        (Scope::Broker, "log.cleaner.io.max.bytes.per.second", "0", Some("above 0")),
+        (Scope::Broker, "listeners", "PLAINTEXT://:1", Some("only at start")),
         (Scope::Broker, "max.connections.per.ip", "9", Some("not built yet")),
         (Scope::Broker, "ssl.client.auth", "required", Some("not built yet")),
         (Scope::Broker, "listener.name.a.ssl.key.password", "x", Some("listeners are fixed")),

@@ -13,8 +13,6 @@ pub(crate) struct TransactionSettings {
     pub ids_max: usize,
     /// For each transaction.
     pub partitions_max: usize,
-    /// Whether a write of the original protocol must be to a partition that was added.
-    pub verifies_partitions: bool,
     /// The producer entries that the partitions of one shard may remember together.
     pub producers_max: usize,
 }
@@ -29,7 +27,6 @@ impl TransactionSettings {
             ),
             ids_max: given.get("transaction.coordinator.partition.ids.max").integer(),
             partitions_max: given.get("transaction.partitions.max").integer(),
-            verifies_partitions: given.get("transaction.partition.verification.enable").boolean(),
             producers_max: given.get("shard.producer.ids.max").integer(),
         })
     }

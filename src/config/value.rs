@@ -147,7 +147,10 @@ pub(super) enum Check {
     NotZero,
     /// From 0 to the given number.
     Fraction(f64),
+    /// For a number that need not be whole.
+    Positive,
     NotEmpty,
+    NoWildcard,
     OneOf(&'static [&'static str]),
     OneOfAnyCase(&'static [&'static str]),
     ThrottledReplicas,
@@ -165,7 +168,9 @@ impl Check {
             }
             (Self::NotZero, Value::Integer(number)) => *number != 0,
             (Self::Fraction(max), Value::Double(number)) => (0.0..=max).contains(number),
+            (Self::Positive, Value::Double(number)) => *number > 0.0,
             (Self::NotEmpty, value) => !value.is_empty(),
+            (Self::NoWildcard, Value::Text(text)) => *text != "*",
             (Self::OneOf(words), Value::Text(text)) => words.contains(text),
             (Self::OneOfAnyCase(words), Value::Text(text)) => {
                 words.iter().any(|word| word.eq_ignore_ascii_case(text))
@@ -187,8 +192,10 @@ impl fmt::Display for Check {
             Self::AtLeast(min) => write!(f, "at least {min}"),
             Self::Between(min, max) => write!(f, "from {min} to {max}"),
             Self::MinusOneOrBetween(min, max) => write!(f, "-1, or from {min} to {max}"),
+            Self::Positive => f.write_str("above 0"),
             Self::NotZero => f.write_str("other than 0"),
             Self::Fraction(max) => write!(f, "from 0 to {max}"),
+            Self::NoWildcard => f.write_str("other than *"),
             Self::NotEmpty => f.write_str("not empty"),
             Self::OneOf(words) | Self::OneOfAnyCase(words) => {
                 write!(f, "among {}", words.join(", "))

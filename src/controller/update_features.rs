@@ -50,6 +50,7 @@ fn update(old: Features, new: &mut Features, update: &FeatureUpdateKey) -> Resul
         return Err(format!("There is no feature {}; shardlog has {known}.", quoted(feature)));
     };
     let ((_, present), (_, highest)) = (old.levels()[place], Features::default().levels()[place]);
+    // As in Kafka, the flag that version 0 has in its place does not count.
     let may_fall = match *upgrade_type {
         UPGRADE => false,
         SAFE_DOWNGRADE | UNSAFE_DOWNGRADE => true,

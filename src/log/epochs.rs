@@ -22,6 +22,10 @@ protocol::message! {
 }
 
 impl Epochs {
+    pub(super) fn starts(&self) -> impl Iterator<Item = (LeaderEpoch, Offset)> {
+        self.starts.iter().map(|start| (start.epoch, start.offset))
+    }
+
     pub(super) fn last(&self) -> LeaderEpoch {
         self.starts.last().map_or(LeaderEpoch::NONE, |start| start.epoch)
     }

@@ -4,24 +4,36 @@ use std::rc::Rc;
 
 use super::partition::Partition;
 use super::shard::Shard;
-use crate::host::{Host, Slice};
+use crate::host::{Host, Slice, timeout};
 use crate::log::Quota;
 
 impl<H: Host> Shard<H> {
     pub(super) async fn run_cleaner(self: Rc<Self>) {
-        let (settings, shards) = (&self.settings.cleaner, self.mailboxes.shards.len());
-        if !settings.is_enabled {
-            return;
-        }
-        let quota = Quota {
-            key_map_bytes: settings.key_map_bytes / shards,
-            bytes_per_second: settings.bytes_per_second / shards as f64,
-        };
-        loop {
-            self.host.sleep(settings.backoff).await;
+        while self.settings.cleaner_enabled {
+            self.back_off().await;
             while let Some(partition) = self.dirtiest().await
-                && Box::pin(partition.clean(quota)).await
+                && Box::pin(partition.clean(self.quota())).await
             {}
+        }
+    }
+
+    pub(super) async fn prepare_for_cleaning(self: Rc<Self>) {
+        loop {
+            self.back_off().await;
+            self.visit(Partition::prepare_for_cleaning).await;
+        }
+    }
+
+    /// A change of the settings cuts the wait short, since it may have been a long one.
+    async fn back_off(&self) {
+        timeout(&self.host, self.live.get().cleaner_backoff, self.live_changed.listen()).await;
+    }
+
+    fn quota(&self) -> Quota {
+        let (live, shards) = (self.live.get(), self.mailboxes.shards.len());
+        Quota {
+            key_map_bytes: live.cleaner_key_map_bytes / shards,
+            bytes_per_second: live.cleaner_bytes_per_second / shards as f64,
         }
     }
 

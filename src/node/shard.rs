@@ -144,7 +144,7 @@ impl<H: Host> Shard<H> {
         self.visit_every(settings.retention_check_interval, |partition, _| partition.apply_retention());
         self.visit_every(settings.checkpoint_interval, |partition, _| partition.record_syncs());
         self.visit_every(settings.replica_lag_max / 2, Partition::drop_laggards);
-        let stall = SWEEP_INTERVAL.min(settings.replica_lag_max / 6);
+        let stall = (settings.replica_lag_max / 6).clamp(SWEEP_INTERVAL / 10, SWEEP_INTERVAL);
         self.visit_every(stall, Partition::check_stalled_followers);
         self.host.spawn(Rc::clone(&self).prepare_for_cleaning());
         self.host.spawn(Rc::clone(&self).run_cleaner());

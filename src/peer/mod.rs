@@ -52,6 +52,8 @@ protocol::message! {
         pub(crate) cluster_id: Option<Str>,
         /// Of the process that answers.
         pub(crate) incarnation: Uuid,
+        /// Of a controller that calls another.
+        pub(crate) directory_id: Uuid,
         /// The latest that the node knows of.
         pub(crate) generation: Generation,
     }

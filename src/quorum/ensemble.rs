@@ -274,3 +274,27 @@ fn encode(records: &Vec<Record>) -> Bytes {
 fn decode(batch: &Bytes) -> Result<Vec<Record>, protocol::DecodeError> {
     protocol::decode(batch.clone(), 0)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::metadata::ProducerIdsRecord;
+
+    #[test]
+    fn only_the_newest_batches_are_served_and_always_at_least_one() {
+        let record = |next| Record::ProducerIds(ProducerIdsRecord { next });
+        let mut state = State::default();
+        let mut append = |records: Vec<Record>| {
+            state.keep(encode(&records));
+            state.offset.0 += 1;
+        };
+        append(vec![Record::Cluster(ClusterRecord { id: "x".repeat(RECENT_BYTES_MAX).into() })]);
+        (2..=4).for_each(|next| append(vec![record(next)]));
+
+        let after = |offset, bytes_max| state.records_after(MetadataOffset(offset), bytes_max);
+        assert_eq!(after(1, 1000), Some(([2, 3, 4].map(record).into(), MetadataOffset(4))));
+        assert_eq!(after(2, 0), Some((vec![record(3)], MetadataOffset(3))));
+        assert_eq!(after(4, 0), Some((Vec::new(), MetadataOffset(4))));
+        assert_eq!((after(0, 1000), after(5, 1000)), (None, None));
+    }
+}

@@ -20,7 +20,7 @@ fn start_cluster(settings: Settings<'_>) -> Cluster {
 }
 
 /// `line` is the tool's name and then its arguments.
-fn tool(cluster: &Cluster, line: &str) -> Command {
+pub fn tool(cluster: &Cluster, line: &str) -> Command {
     let mut words = line.split_whitespace();
     let mut command = Kafka::tool(words.next().unwrap());
     command.args(["--bootstrap-server", &cluster.bootstrap_servers()]).args(words);

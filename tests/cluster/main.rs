@@ -2,8 +2,10 @@
 //! metadata; `quorum` and `zookeeper` have what is particular to each.
 
 mod admin;
+mod balancing;
 mod commands;
 mod compaction;
+mod controllers;
 mod coordinators;
 mod dev;
 mod disks;
@@ -15,6 +17,7 @@ mod log_start;
 mod membership;
 mod placement;
 mod quorum;
+mod reassignments;
 mod records;
 mod throttles;
 mod topics;

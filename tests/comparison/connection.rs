@@ -14,7 +14,7 @@ use crate::side::Side;
 /// The keys that shardlog serves. Each must have the same versions as in Kafka.
 const SERVED: &[i16] = &[
     0, 1, 2, 3, 8, 9, 10, 11, 12, 13, 14, 15, 16, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 32,
-    33, 35, 37, 42, 43, 44, 47, 55, 60, 61, 65, 66, 68, 69, 74, 75,
+    33, 35, 37, 42, 43, 44, 45, 46, 47, 55, 57, 60, 61, 64, 65, 66, 68, 69, 74, 75, 80, 81, 94,
 ];
 
 fn hello(name: &str, version: &str) -> ApiVersionsRequest {

@@ -18,12 +18,15 @@ mod consumer_groups;
 mod fetch;
 mod idempotence;
 mod isolation;
+mod log_dirs;
 mod members;
 mod metadata;
 mod normal;
 mod offsets;
+mod operations;
 mod pending_offsets;
 mod produce;
+mod reassignments;
 mod requests;
 mod restart;
 mod sessions;
@@ -100,6 +103,7 @@ scenarios! {
     committed_offsets: after_restart;
     isolation: after_restart;
     transactions: deletion;
+    operations: features, voters, live_settings, loggers;
 }
 
 #[test]

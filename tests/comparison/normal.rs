@@ -96,8 +96,24 @@ normal! {
             topic.results_by_partition.sort_by_key(|partition| partition.partition_index);
         }
     };
+    add_raft_voter::AddRaftVoterResponse => |it, _| prose(it.error_code, &mut it.error_message);
+    remove_raft_voter::RemoveRaftVoterResponse => |it, _| prose(it.error_code, &mut it.error_message);
+    unregister_controller::UnregisterControllerResponse => |it, _| {
+        prose(it.error_code, &mut it.error_message);
+    };
+    update_features::UpdateFeaturesResponse => |it, _| prose(it.error_code, &mut it.error_message);
     alter_configs::AlterConfigsResponse => |it, _| {
         it.responses.iter_mut().for_each(|r| prose(r.error_code, &mut r.error_message));
+    };
+    alter_partition_reassignments::AlterPartitionReassignmentsResponse => |it, _| {
+        let partitions = it.responses.iter_mut().flat_map(|topic| &mut topic.partitions);
+        partitions.for_each(|p| prose(p.error_code, &mut p.error_message));
+    };
+    list_partition_reassignments::ListPartitionReassignmentsResponse => |_, _| ();
+    unregister_broker::UnregisterBrokerResponse => |it, _| prose(it.error_code, &mut it.error_message);
+    alter_replica_log_dirs::AlterReplicaLogDirsResponse => |it, _| {
+        it.results.sort_by_key(|topic| topic.topic_name.clone());
+        it.results.iter_mut().for_each(|t| t.partitions.sort_by_key(|p| p.partition_index));
     };
     // Kafka serves more, and has features; `connection::api_versions` compares those.
     api_versions::ApiVersionsResponse => |it, _| {

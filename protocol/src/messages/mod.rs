@@ -2,7 +2,10 @@
 
 pub mod add_offsets_to_txn;
 pub mod add_partitions_to_txn;
+pub mod add_raft_voter;
 pub mod alter_configs;
+pub mod alter_partition_reassignments;
+pub mod alter_replica_log_dirs;
 pub mod api_versions;
 pub mod consumer_group_describe;
 pub mod consumer_group_heartbeat;
@@ -34,6 +37,7 @@ pub mod leave_group;
 pub mod list_config_resources;
 pub mod list_groups;
 pub mod list_offsets;
+pub mod list_partition_reassignments;
 pub mod list_transactions;
 pub mod metadata;
 pub mod offset_commit;
@@ -41,52 +45,64 @@ pub mod offset_delete;
 pub mod offset_fetch;
 pub mod offset_for_leader_epoch;
 pub mod produce;
+pub mod remove_raft_voter;
 pub mod sync_group;
 pub mod transaction_log;
 pub mod txn_offset_commit;
+pub mod unregister_broker;
+pub mod unregister_controller;
+pub mod update_features;
 pub mod write_txn_markers;
 
 #[cfg(test)]
 crate::tests::test_apis! {
-    add_offsets_to_txn::AddOffsetsToTxnRequest,
-    add_partitions_to_txn::AddPartitionsToTxnRequest,
-    alter_configs::AlterConfigsRequest,
-    api_versions::ApiVersionsRequest,
-    consumer_group_describe::ConsumerGroupDescribeRequest,
-    consumer_group_heartbeat::ConsumerGroupHeartbeatRequest,
-    create_partitions::CreatePartitionsRequest,
-    create_topics::CreateTopicsRequest,
-    delete_groups::DeleteGroupsRequest,
-    delete_records::DeleteRecordsRequest,
-    delete_topics::DeleteTopicsRequest,
-    describe_cluster::DescribeClusterRequest,
-    describe_configs::DescribeConfigsRequest,
-    describe_groups::DescribeGroupsRequest,
-    describe_log_dirs::DescribeLogDirsRequest,
-    describe_producers::DescribeProducersRequest,
-    describe_quorum::DescribeQuorumRequest,
-    describe_topic_partitions::DescribeTopicPartitionsRequest,
-    describe_transactions::DescribeTransactionsRequest,
-    elect_leaders::ElectLeadersRequest,
-    end_txn::EndTxnRequest,
-    fetch::FetchRequest,
-    find_coordinator::FindCoordinatorRequest,
-    heartbeat::HeartbeatRequest,
-    incremental_alter_configs::IncrementalAlterConfigsRequest,
-    init_producer_id::InitProducerIdRequest,
-    join_group::JoinGroupRequest,
-    leave_group::LeaveGroupRequest,
-    list_config_resources::ListConfigResourcesRequest,
-    list_groups::ListGroupsRequest,
-    list_offsets::ListOffsetsRequest,
-    list_transactions::ListTransactionsRequest,
-    metadata::MetadataRequest,
-    offset_commit::OffsetCommitRequest,
-    offset_delete::OffsetDeleteRequest,
-    offset_fetch::OffsetFetchRequest,
-    offset_for_leader_epoch::OffsetForLeaderEpochRequest,
-    produce::ProduceRequest,
-    sync_group::SyncGroupRequest,
-    txn_offset_commit::TxnOffsetCommitRequest,
-    write_txn_markers::WriteTxnMarkersRequest,
+    add_offsets_to_txn::AddOffsetsToTxnRequest = AddOffsetsToTxnRequest,
+    add_partitions_to_txn::AddPartitionsToTxnRequest = AddPartitionsToTxnRequest,
+    add_raft_voter::AddRaftVoterRequest = AddRaftVoterRequest,
+    alter_configs::AlterConfigsRequest = AlterConfigsRequest,
+    alter_partition_reassignments::AlterPartitionReassignmentsRequest = AlterPartitionReassignmentsRequest,
+    alter_replica_log_dirs::AlterReplicaLogDirsRequest = AlterReplicaLogDirsRequest,
+    api_versions::ApiVersionsRequest = ApiVersionsRequest,
+    consumer_group_describe::ConsumerGroupDescribeRequest = ConsumerGroupDescribeRequest,
+    consumer_group_heartbeat::ConsumerGroupHeartbeatRequest = ConsumerGroupHeartbeatRequest,
+    create_partitions::CreatePartitionsRequest = CreatePartitionsRequest,
+    create_topics::CreateTopicsRequest = CreateTopicsRequest,
+    delete_groups::DeleteGroupsRequest = DeleteGroupsRequest,
+    delete_records::DeleteRecordsRequest = DeleteRecordsRequest,
+    delete_topics::DeleteTopicsRequest = DeleteTopicsRequest,
+    describe_cluster::DescribeClusterRequest = DescribeClusterRequest,
+    describe_configs::DescribeConfigsRequest = DescribeConfigsRequest,
+    describe_groups::DescribeGroupsRequest = DescribeGroupsRequest,
+    describe_log_dirs::DescribeLogDirsRequest = DescribeLogDirsRequest,
+    describe_producers::DescribeProducersRequest = DescribeProducersRequest,
+    describe_quorum::DescribeQuorumRequest = DescribeQuorumRequest,
+    describe_topic_partitions::DescribeTopicPartitionsRequest = DescribeTopicPartitionsRequest,
+    describe_transactions::DescribeTransactionsRequest = DescribeTransactionsRequest,
+    elect_leaders::ElectLeadersRequest = ElectLeadersRequest,
+    end_txn::EndTxnRequest = EndTxnRequest,
+    fetch::FetchRequest = FetchRequest,
+    find_coordinator::FindCoordinatorRequest = FindCoordinatorRequest,
+    heartbeat::HeartbeatRequest = HeartbeatRequest,
+    incremental_alter_configs::IncrementalAlterConfigsRequest = IncrementalAlterConfigsRequest,
+    init_producer_id::InitProducerIdRequest = InitProducerIdRequest,
+    join_group::JoinGroupRequest = JoinGroupRequest,
+    leave_group::LeaveGroupRequest = LeaveGroupRequest,
+    list_config_resources::ListConfigResourcesRequest = ListConfigResourcesRequest,
+    list_groups::ListGroupsRequest = ListGroupsRequest,
+    list_offsets::ListOffsetsRequest = ListOffsetsRequest,
+    list_partition_reassignments::ListPartitionReassignmentsRequest = ListPartitionReassignmentsRequest,
+    list_transactions::ListTransactionsRequest = ListTransactionsRequest,
+    metadata::MetadataRequest = MetadataRequest,
+    offset_commit::OffsetCommitRequest = OffsetCommitRequest,
+    offset_delete::OffsetDeleteRequest = OffsetDeleteRequest,
+    offset_fetch::OffsetFetchRequest = OffsetFetchRequest,
+    offset_for_leader_epoch::OffsetForLeaderEpochRequest = OffsetForLeaderEpochRequest,
+    produce::ProduceRequest = ProduceRequest,
+    remove_raft_voter::RemoveRaftVoterRequest = RemoveRaftVoterRequest,
+    sync_group::SyncGroupRequest = SyncGroupRequest,
+    txn_offset_commit::TxnOffsetCommitRequest = TxnOffsetCommitRequest,
+    unregister_broker::UnregisterBrokerRequest = UnregisterBrokerRequest,
+    unregister_controller::UnregisterControllerRequest,
+    update_features::UpdateFeaturesRequest = UpdateFeaturesRequest,
+    write_txn_markers::WriteTxnMarkersRequest = WriteTxnMarkersRequest,
 }

@@ -17,7 +17,7 @@ use crate::{
 
 /// Called by `messages` with all of its APIs.
 macro_rules! test_apis {
-    ($($api:ident::$request:ident,)*) => {
+    ($($api:ident::$request:ident $(= $oracle:ident)?,)*) => {
         mod tests {$(
             mod $api {
                 use $crate::messages::$api::$request;
@@ -28,10 +28,10 @@ macro_rules! test_apis {
                     tests::round_trips::<$request>();
                 }
 
-                #[test]
+                $(#[test]
                 fn agrees_with_the_oracle() {
-                    tests::agrees_with_the_oracle::<$request, kafka_protocol::messages::$request>();
-                }
+                    tests::agrees_with_the_oracle::<$request, kafka_protocol::messages::$oracle>();
+                })?
 
                 #[test]
                 fn survives_damage() {

@@ -3,7 +3,7 @@
 use super::LONG_MAX;
 use crate::config::setting::Effect::{Honoured, Ignored};
 use crate::config::setting::{Section, boolean, double, int, long};
-use crate::config::value::Check::Fraction;
+use crate::config::value::Check::{Fraction, Positive};
 
 pub(super) const SECTIONS: &[Section] = &[
     Section { title: "Compaction", effect: Honoured, help: "", rows: &[
@@ -13,7 +13,7 @@ pub(super) const SECTIONS: &[Section] = &[
             .help("The most memory that cleaning takes for keys, over all shards; at least 64 KiB. A key takes about 25 bytes, and a log with more keys than fit is cleaned in several passes."),
         boolean("log.cleaner.enable").or("true")
             .help("Whether logs are compacted. Without it, the internal topics grow for ever."),
-        double("log.cleaner.io.max.bytes.per.second").or("1.7976931348623157E308").dynamic()
+        double("log.cleaner.io.max.bytes.per.second").or("1.7976931348623157E308").check(Positive).dynamic()
             .help("How fast cleaning may read and write, over all shards."),
         long("log.cleaner.delete.retention.ms").or("86400000").at_least(0).dynamic()
             .help("The default of `delete.retention.ms`."),

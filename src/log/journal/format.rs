@@ -102,15 +102,7 @@ pub(super) struct Contents(pub(super) Vec<(LogName, Vec<(Place, Bytes)>)>);
 impl Contents {
     /// Takes in the frame that opens `bytes`. False if there is no whole one.
     pub(super) fn take_frame(&mut self, bytes: &mut Bytes, path: &Path) -> Result<bool, DiskError> {
-        let Some(mut header) = bytes.get(..HEADER_BYTES) else { return Ok(false) };
-        let (crc, len, version) = (header.get_u32(), header.get_u32() as usize, header.get_i16());
-        if bytes.get(CRC_BYTES..HEADER_BYTES + len).is_none_or(|rest| crc32c(rest) != crc) {
-            return Ok(false);
-        }
-        if version != VERSION {
-            return Err(DiskError::UnknownVersion { path: path.to_owned(), version });
-        }
-        let mut body = bytes.split_to(HEADER_BYTES + len).split_off(HEADER_BYTES);
+        let Some(mut body) = take_body(bytes, path)? else { return Ok(false) };
         while !body.is_empty() {
             let taken = self.take_entry(&mut body);
             taken.ok_or_else(|| DiskError::damaged(path, "an entry is malformed"))?;
@@ -119,23 +111,59 @@ impl Contents {
     }
 
     fn take_entry(&mut self, body: &mut Bytes) -> Option<()> {
+        match Item::take(body)? {
+            Item::Log(name) => self.0.push((name, Vec::new())),
+            Item::Write { log, place, bytes } => self.0.get_mut(log)?.1.push((place, bytes)),
+        }
+        Some(())
+    }
+}
+
+pub(super) fn has_this_version(frame: &[u8]) -> bool {
+    frame.get(..HEADER_BYTES).is_some_and(|header| header.ends_with(&VERSION.to_be_bytes()))
+}
+
+/// Takes the frame that opens `bytes`, if there is a whole one, and returns its entries.
+pub(super) fn take_body(bytes: &mut Bytes, path: &Path) -> Result<Option<Bytes>, DiskError> {
+    let Some(mut header) = bytes.get(..HEADER_BYTES) else { return Ok(None) };
+    let (crc, len, version) = (header.get_u32(), header.get_u32() as usize, header.get_i16());
+    if bytes.get(CRC_BYTES..HEADER_BYTES + len).is_none_or(|rest| crc32c(rest) != crc) {
+        return Ok(None);
+    }
+    if version != VERSION {
+        return Err(DiskError::UnknownVersion { path: path.to_owned(), version });
+    }
+    Ok(Some(bytes.split_to(HEADER_BYTES + len).split_off(HEADER_BYTES)))
+}
+
+/// An entry that has been read.
+pub(super) enum Item {
+    Log(LogName),
+    Write { log: usize, place: Place, bytes: Bytes },
+}
+
+impl Item {
+    pub(super) fn take(body: &mut Bytes) -> Option<Self> {
         let take = |body: &mut Bytes, len: usize| (len <= body.len()).then(|| body.split_to(len));
         match body.try_get_u8().ok()? {
             LOG => {
                 let topic_id = TopicId(Uuid(body.try_get_u128().ok()?.to_be_bytes()));
                 let (generation, len) = (body.try_get_u64().ok()?, body.try_get_u16().ok()?);
                 let directory = str::from_utf8(&take(body, len.into())?).ok()?.into();
-                self.0.push((LogName { directory, topic_id, generation }, Vec::new()));
+                Some(Self::Log(LogName { directory, topic_id, generation }))
             }
             WRITE => {
-                let (_, writes) = self.0.get_mut(body.try_get_u32().ok()? as usize)?;
+                let log = body.try_get_u32().ok()? as usize;
                 let base_offset = Offset(body.try_get_i64().ok().filter(|base| *base >= 0)?);
                 let position = body.try_get_u64().ok().filter(|it| *it <= u32::MAX.into())?;
                 let len = body.try_get_u32().ok()? as usize;
-                writes.push((Place { base_offset, position }, take(body, len)?));
+                Some(Self::Write {
+                    log,
+                    place: Place { base_offset, position },
+                    bytes: take(body, len)?,
+                })
             }
-            _ => return None,
+            _ => None,
         }
-        Some(())
     }
 }

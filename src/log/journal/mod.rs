@@ -8,6 +8,7 @@
 //! in any order, any number of times, whichever shard wrote them. A truncation syncs what stays and
 //! begins a new generation, and a new log draws one at random: neither needs an entry of its own.
 
+mod dump;
 mod file;
 mod format;
 mod replay;
@@ -17,6 +18,7 @@ use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::rc::{Rc, Weak};
 
+pub(super) use dump::dump;
 use event_listener::Event;
 pub(super) use file::Entry;
 use file::JournalFile;
@@ -31,7 +33,7 @@ use super::{Log, Storage};
 use crate::host::{Host, Urgency};
 use crate::stored::{DiskError, During};
 
-const FILE_PREFIX: &str = "shardlog.journal-";
+pub(super) const FILE_PREFIX: &str = "shardlog.journal-";
 
 /// For each directory. With this many, appends go straight to their segments, which pushes back.
 const FILES_MAX: usize = 2;

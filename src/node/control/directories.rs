@@ -105,8 +105,11 @@ impl Directories {
                 Ok(()) => {}
             }
             let has = |name| entries.iter().any(|entry| entry.name == name);
-            let is_tagged_by_kafka =
-                has(name_tag::FILE_NAME) && !name_tag::is_own(host, &path).await;
+            let is_tagged_by_kafka = has(name_tag::FILE_NAME)
+                && !name_tag::is_own(host, &path).await.unwrap_or_else(|error| {
+                    directory.mount.failure.get_or_insert(error.to_string());
+                    has(IDENTITY)
+                });
             if is_tagged_by_kafka || has("__cluster_metadata-0") {
                 return Err(directory
                     .refusal("holds Apache Kafka's data: give shardlog a directory of its own"));
@@ -121,9 +124,10 @@ impl Directories {
         });
         let home = preferred.unwrap_or(&all[0]);
         let is_alone = settings.is_lone_voter();
+        let is_voter = settings.is_controller && settings.zookeeper.is_none();
         let is_new = all.iter().all(|directory| directory.identity.is_none());
         let failure = all.iter().find_map(|directory| directory.mount.failure.as_ref());
-        if let Some(failure) = failure.filter(|_| settings.is_controller && quorums.is_empty())
+        if let Some(failure) = failure.filter(|_| is_voter && quorums.is_empty())
             && !is_new
         {
             return Err(Fatal::Write(format!("the metadata log may be out of reach: {failure}")));
@@ -149,7 +153,7 @@ impl Directories {
         let mut directories = Self {
             all,
             log_count: settings.log_dirs.len(),
-            quorum_home: disks.holding(&quorum_path).filter(|_| settings.is_controller),
+            quorum_home: disks.holding(&quorum_path).filter(|_| is_voter),
             quorum_path,
             configured_cluster_id: settings.cluster_id.clone(),
             disks,

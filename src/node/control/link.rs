@@ -160,7 +160,7 @@ impl<H: Host, Q: Quorum> Link<H, Q> {
 
     async fn call_voters(&self, call: &Call) -> Result<(MetadataOffset, Answer), Fatal> {
         let (began, mut pause, controllers) = (self.host.now(), *PAUSE.start(), &self.controllers);
-        let (mut unreachable, mut refusers) = (Vec::new(), Vec::new());
+        let (mut unreachable, mut refusers) = (Vec::new(), Vec::<Candidate>::new());
         let (mut is_wide, mut problem) = (false, String::new());
         loop {
             for _ in controllers.round(is_wide) {
@@ -175,16 +175,16 @@ impl<H: Host, Q: Quorum> Link<H, Q> {
                         self.last_answer.set(self.host.now());
                         return Ok(answered);
                     }
-                    Ok(Reply::NotActive(hint)) => hint,
+                    Ok(Reply::NotActive(hint)) => {
+                        hint.filter(|&id| is_wide || refusers.iter().all(|(other, _)| *other != id))
+                    }
                     Err(error) => {
                         problem = format!(" ({}: {error})", target.1);
                         unreachable
                             .extend((!unreachable.contains(&target)).then(|| target.clone()));
                         if error.is_mismatch() && !refusers.contains(&target) {
                             refusers.push(target.clone());
-                            let is_of_no_use =
-                                |it| controllers.is_local(it) || refusers.contains(it);
-                            if controllers.round(true).iter().all(is_of_no_use) {
+                            if controllers.are_all_among(&refusers) {
                                 return Err(Fatal::Refused(error));
                             }
                         }

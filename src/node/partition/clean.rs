@@ -8,9 +8,11 @@ use protocol::Offset;
 use protocol::records::BatchHeader;
 
 use super::Partition;
+use super::moving::Stage;
 use crate::config::Settings;
 use crate::host::Host;
 use crate::log::{Cleaned, Owner, Quota};
+use crate::node::disks::Need;
 use crate::stored::DiskError;
 
 /// After a failure that may pass, such as a full disk.
@@ -32,7 +34,7 @@ impl<H: Host> Partition<H> {
         if !self.wants_cleaning() {
             return;
         }
-        if settings.cleaner.is_enabled
+        if settings.cleaner_enabled
             && (self.log.has_unrecorded_roll() || self.log.is_overdue(&self.config.borrow()))
         {
             self.request_checkpoint();
@@ -82,10 +84,15 @@ impl<H: Host> Partition<H> {
             }
             Err(error @ DiskError::Io { .. }) => {
                 tracing::error!("cannot clean {path:?} for now: {error}");
+                self.unreadable(&error);
                 Cleaning::PausedUntil(now + RETRY_AFTER)
             }
             Err(error) => {
                 tracing::error!("{path:?} is not cleaned again until a restart: {error}");
+                // Trouble with a draft says nothing against the replica.
+                if error.path().extension().is_none_or(|it| it != "cleaned") {
+                    self.unreadable(&error);
+                }
                 Cleaning::Stopped
             }
         };
@@ -112,6 +119,8 @@ impl<H: Host> Owner for Partition<H> {
         // Each swap would make a coordinator's load start again.
         self.config.borrow().rules.compacted
             && self.work.borrow().is_open()
+            && self.work.borrow().stage == Stage::Staying
+            && self.volume.serves(Need::Upkeep)
             && !self.coordination.borrow().is_loading()
     }
 }

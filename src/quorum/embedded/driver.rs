@@ -12,11 +12,13 @@ use futures_lite::StreamExt;
 use futures_lite::future::or;
 use protocol::BrokerId;
 
-use super::Shared;
 use super::log::Log;
 use super::messages::Message;
+use super::voter::Verdict;
+use super::{Shared, links};
 use crate::host::Host;
-use crate::quorum::{ControllerEpoch, MetadataOffset};
+use crate::peer::Address;
+use crate::quorum::{ControllerEpoch, MetadataOffset, VoterChange};
 use crate::stored::DiskError;
 
 pub(super) enum Event {
@@ -25,6 +27,11 @@ pub(super) enum Event {
     Connected(BrokerId),
     /// That node's host has refused a connection.
     Gone(BrokerId),
+    /// That node has answered at a bootstrap address.
+    Found(BrokerId, Address),
+    /// That node knows of a quorum that has replaced this one.
+    Superseded(BrokerId),
+    Request(VoterChange, oneshot::Sender<Verdict>),
     /// `done` is dropped if this node is not active in the epoch, or loses it first.
     Commit {
         epoch: ControllerEpoch,
@@ -56,8 +63,11 @@ impl<H: Host> Driver<H> {
 
     pub(super) async fn run(mut self, mut inbox: mpsc::Receiver<Event>) {
         while let Some(event) = self.next_event(&mut inbox).await {
-            self.handle(event);
-            if let Err(error) = self.settle().await {
+            let outcome = async {
+                self.handle(event)?;
+                self.settle().await
+            };
+            if let Err(error) = outcome.await {
                 return self.fail(error);
             }
         }
@@ -79,12 +89,21 @@ impl<H: Host> Driver<H> {
         }
     }
 
-    fn handle(&mut self, event: Event) {
+    fn handle(&mut self, event: Event) -> Result<(), DiskError> {
         let (mut voter, now) = (self.shared.voter.borrow_mut(), self.shared.host.now());
         match event {
             Event::Received(node_id, message) => voter.handle_message(node_id, message, now),
             Event::Connected(node_id) => voter.handle_connected(node_id, now),
             Event::Gone(node_id) => voter.handle_gone(node_id, now),
+            Event::Found(node_id, address) => voter.handle_found(node_id, address),
+            Event::Superseded(node_id) => {
+                let problem = format!(
+                    "node {node_id} knows of a quorum that has replaced this one by a rescue; \
+                     move the file's directory away and start this node again, and it joins that"
+                );
+                return Err(DiskError::Foreign { path: self.log.path().to_owned(), problem });
+            }
+            Event::Request(change, reply) => _ = reply.send(voter.request(change, now)),
             Event::Commit { epoch, batch, done } => {
                 if let Some(offset) = voter.propose(epoch, batch) {
                     self.proposals.push_back(Proposal { epoch, offset, done });
@@ -93,6 +112,7 @@ impl<H: Host> Driver<H> {
             Event::Resign => voter.resign(now),
             Event::Timer => voter.handle_timer(now),
         }
+        Ok(())
     }
 
     /// Writes and sends until the voter has nothing left to do.
@@ -101,6 +121,8 @@ impl<H: Host> Driver<H> {
         loop {
             let write = shared.voter.borrow_mut().poll_write(shared.host.now());
             let write = write.map_err(|error| DiskError::damaged(self.log.path(), error))?;
+            let contacts = shared.voter.borrow_mut().take_contacts();
+            contacts.into_iter().for_each(|contacts| links::call(&shared, contacts));
             for (node_id, message) in shared.voter.borrow_mut().take_messages() {
                 shared.links.send(node_id, message);
             }

@@ -2,7 +2,8 @@
 //!
 //! A quorum is known by its founders: the directories that its voters had at the start. Each
 //! empty voter tells the others its roster, the directories that it hears. One that gets its own
-//! full roster back from everybody founds the quorum, and the rest follow.
+//! full roster back from everybody founds the quorum, and the rest follow. A node whose settings
+//! name no voters never founds one: it waits until it hears a leader.
 //!
 //! No second quorum can arise beside it. A crash changes nothing, since a directory's id and its
 //! founders are synced before anybody hears of them. After a wipe, a new roster needs the word of
@@ -13,36 +14,38 @@ use protocol::BrokerId;
 
 use super::membership::Identity;
 use super::messages::Status;
+use crate::peer::Generation;
 
-/// The directories that this node hears, and its own, in order.
-pub(super) fn roster(own: Identity, heard: &[(BrokerId, &Status)]) -> Vec<Identity> {
-    let others = heard.iter().map(|&(node_id, status)| status.identity(node_id));
-    let mut roster: Vec<_> = others.chain([own]).collect();
+/// The directories that this node hears of those that are to found, and its own, in order.
+pub(super) fn roster(
+    own: Identity,
+    founder_ids: &[BrokerId],
+    heard: &[(BrokerId, &Status)],
+) -> Vec<Identity> {
+    let all = heard.iter().map(|&(node_id, status)| status.identity(node_id)).chain([own]);
+    let mut roster: Vec<_> = all.filter(|it| founder_ids.contains(&it.node_id)).collect();
     roster.sort();
     roster
 }
 
-/// The founders of the quorum that an empty node may now enter, if there is one.
+/// The quorum that an empty node may now enter, if there is one.
 pub(super) fn decide(
     own: Identity,
-    voter_ids: &[BrokerId],
+    founder_ids: &[BrokerId],
     heard: &[(BrokerId, &Status)],
-) -> Option<Vec<Identity>> {
-    let is_full = |roster: &[Identity]| roster.iter().map(|voter| &voter.node_id).eq(voter_ids);
-    let statuses = || heard.iter().map(|&(_, status)| status);
-    let quorums = || statuses().filter(|status| status.is_founded).map(|status| &status.roster);
-    // A newcomer could do nothing without a majority, so it need not trust a single stray node.
-    let has_majority =
-        |founders| quorums().filter(|&other| other == founders).count() * 2 > voter_ids.len();
-    let mut known = quorums().filter(|founders| is_full(founders));
-    if let Some(founders) =
-        known.find(|&founders| founders.contains(&own) || has_majority(founders))
-    {
-        return Some(founders.clone());
+) -> Option<(Vec<Identity>, Generation)> {
+    let founded = || heard.iter().map(|&(_, status)| status).filter(|status| status.is_founded);
+    // A leader has a majority behind it, so a newcomer need not trust a single stray node.
+    let trusted = founded().filter(|status| status.is_leader || status.roster.contains(&own));
+    if let Some(status) = trusted.max_by_key(|status| status.roll.generation) {
+        return Some((status.roster.clone(), status.roll.generation));
     }
-    let roster = roster(own, heard);
-    let all_agree = statuses().all(|status| !status.is_founded && status.roster == roster);
-    (all_agree && is_full(&roster)).then_some(roster)
+    let roster = roster(own, founder_ids, heard);
+    let is_full = roster.contains(&own) && roster.iter().map(|it| &it.node_id).eq(founder_ids);
+    let mut founders = heard.iter().filter(|(node_id, _)| founder_ids.contains(node_id));
+    let all_agree =
+        founded().next().is_none() && founders.all(|(_, status)| status.roster == roster);
+    (is_full && all_agree).then_some((roster, Generation::default()))
 }
 
 impl Status {

@@ -24,9 +24,13 @@ struct Plan {
 }
 
 impl Hurry {
-    pub(super) fn new(election_timeout: Duration, rank: usize, voters: usize) -> Self {
+    pub(super) fn new(election_timeout: Duration) -> Self {
         let turn = (election_timeout / 64).clamp(TURN_MIN, TURN_MAX);
-        Self { election_timeout, turn, rank: rank as u32, voters: voters as u32, plan: None }
+        Self { election_timeout, turn, rank: 0, voters: 1, plan: None }
+    }
+
+    pub(super) fn take_place(&mut self, rank: usize, voters: usize) {
+        (self.rank, self.voters) = (rank as u32, voters.max(1) as u32);
     }
 
     pub(super) fn start(&mut self, now: Instant) {

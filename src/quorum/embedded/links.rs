@@ -12,7 +12,7 @@ use std::time::Duration;
 use futures_channel::{mpsc, oneshot};
 use futures_lite::StreamExt;
 use futures_lite::future::or;
-use protocol::BrokerId;
+use protocol::{BrokerId, Uuid};
 
 use super::Shared;
 use super::driver::Event;
@@ -36,7 +36,10 @@ pub(super) struct Links(RefCell<Option<Open>>);
 #[derive(Default)]
 struct Open {
     calling: BTreeMap<BrokerId, Link>,
-    listening: BTreeMap<BrokerId, Task>,
+    /// With the directory of the node that calls.
+    listening: BTreeMap<BrokerId, (Uuid, Task)>,
+    /// Whose refusal was last logged.
+    refused: Option<Uuid>,
     searching: Vec<Task>,
 }
 
@@ -87,24 +90,26 @@ pub(super) fn call<H: Host>(shared: &Rc<Shared<H>>, contacts: Contacts) {
 }
 
 /// Listens to a node's newest connection. Nothing more is heard from an earlier one, which
-/// [`founding`](super::founding) relies on.
+/// [`founding`](super::founding) relies on. Another directory must wait until that has ended.
 pub(super) fn accept<H: Host>(shared: &Rc<Shared<H>>, channel: Channel<H>) {
-    let node_id = channel.remote.node_id;
-    shared.links.change(|Open { calling, listening, .. }| {
-        listening.retain(|&id, task| id != node_id && !task.is_canceled());
+    let Hello { node_id, directory_id, .. } = channel.remote;
+    shared.links.change(|Open { calling, listening, refused, .. }| {
+        listening.retain(|_, (id, task)| *id != directory_id && !task.is_canceled());
         let problem = if shared.config.is_alone() {
             "this node is set up as the only voter"
-        } else if node_id == shared.config.node_id {
-            "that is this node's id"
+        } else if node_id == shared.config.node_id || listening.contains_key(&node_id) {
+            "a running controller has that id"
         } else if listening.len() >= Membership::MEMBERS_MAX {
             "there are too many"
         } else {
             let task = spawn_until_dropped(&shared.host, listen(Rc::clone(shared), channel));
-            listening.insert(node_id, task);
+            listening.insert(node_id, (directory_id, task));
             calling.entry(node_id).and_modify(|link| _ = link.nudge.try_send(()));
             return;
         };
-        tracing::warn!("Refused controller {node_id}: {problem}");
+        if refused.replace(directory_id) != Some(directory_id) {
+            tracing::warn!("Refused controller {node_id}, directory {directory_id}: {problem}");
+        }
     });
 }
 

@@ -24,12 +24,13 @@ use super::membership::{Identity, Membership, RaftId};
 use super::messages::{Entry, Snapshot, decode_records};
 use crate::host::{Host, Open, Urgency};
 use crate::metadata::Record;
-use crate::stored::{DiskError, During, sync_parent};
+use crate::peer::Generation;
+use crate::stored::{DiskError, During, sync_parent, with_room};
 
 pub(super) const FILE_NAME: &str = "quorum.log";
-const KIND: [u8; 4] = *b"QLOG";
-const VERSION: i16 = 0;
-const HEADER_BYTES: usize = 6;
+pub(super) const KIND: [u8; 4] = *b"QLOG";
+pub(super) const VERSION: i16 = 0;
+pub(super) const HEADER_BYTES: usize = 6;
 const READ_BYTES: usize = 1 << 20;
 
 protocol::message! {
@@ -38,6 +39,7 @@ protocol::message! {
         pub(super) identity: Identity,
         /// Empty until it belongs to a quorum.
         pub(super) founders: Vec<Identity>,
+        pub(super) generation: Generation,
         pub(super) snapshot: Snapshot,
         /// Begins right after the snapshot.
         pub(super) tail: Update,
@@ -89,15 +91,23 @@ impl<H: Host> Log<H> {
         Ok(opened)
     }
 
-    async fn create(host: &H, path: PathBuf, checkpoint: &Checkpoint) -> Result<Self, DiskError> {
+    pub(super) async fn create(
+        host: &H,
+        path: PathBuf,
+        checkpoint: &Checkpoint,
+    ) -> Result<Self, DiskError> {
         let header = Bytes::from([&KIND[..], &VERSION.to_be_bytes()].concat());
         let frame = frame(HEADER_BYTES as u64, checkpoint);
         let len_bytes = (HEADER_BYTES + frame.len()) as u64;
         let draft = path.with_added_extension("tmp");
-        let file = host.open(&draft, Open::Empty).await.during("create", &draft)?;
-        host.write_at(&file, 0, vec![header, frame]).await.during("write", &draft)?;
-        host.sync(&file, Urgency::Foreground).await.during("sync", &draft)?;
-        host.rename(&draft, &path).await.during("rename", &draft)?;
+        let replace = async || {
+            let file = host.open(&draft, Open::Empty).await.during("create", &draft)?;
+            let pieces = vec![header.clone(), frame.clone()];
+            host.write_at(&file, 0, pieces).await.during("write", &draft)?;
+            host.sync(&file, Urgency::Foreground).await.during("sync", &draft)?;
+            host.rename(&draft, &path).await.during("rename", &draft).map(|()| file)
+        };
+        let file = with_room(host, replace).await?;
         sync_parent(host, &path, Urgency::Foreground).await?;
         Ok(Self { host: host.clone(), path, file, checkpoint_bytes: len_bytes, len_bytes })
     }
@@ -139,7 +149,8 @@ impl<H: Host> Log<H> {
             Write::Append(update) => {
                 let frame = frame(*len_bytes, &update);
                 let position = std::mem::replace(len_bytes, *len_bytes + frame.len() as u64);
-                host.write_at(file, position, vec![frame]).await.during("write", path)?;
+                let write = || host.write_at(file, position, vec![frame.clone()]);
+                with_room(host, async || write().await.during("write", path)).await?;
                 host.sync(file, Urgency::Foreground).await.during("sync", path)?;
             }
             Write::Replace(checkpoint) => {
@@ -159,9 +170,17 @@ impl<H: Host> Log<H> {
 impl Checkpoint {
     /// The state in which every member of a quorum begins, however late it joins.
     pub(super) fn new(identity: Identity, founders: Vec<Identity>) -> Self {
-        let membership = Membership { voters: founders.clone(), learners: Vec::new() };
-        let snapshot = Snapshot { membership, ..Snapshot::default() };
-        Self { identity, founders, snapshot, tail: Update::default() }
+        let snapshot = Snapshot { membership: Membership::of(&founders), ..Snapshot::default() };
+        Self { identity, founders, snapshot, ..Self::default() }
+    }
+
+    /// As of the last change that is known to be committed.
+    pub(super) fn membership(&self) -> Membership {
+        let Update { commit, first_index, entries, .. } = &self.tail;
+        let changes =
+            (*first_index..=*commit).zip(entries).filter_map(|(_, it)| it.change.as_ref());
+        changes
+            .fold(self.snapshot.membership.clone(), |old, change| old.after(change).unwrap_or(old))
     }
 
     /// The cluster that the committed records name. A lone voter commits all that it holds.
@@ -198,13 +217,16 @@ struct Replay {
     len_bytes: u64,
 }
 
-fn replay(contents: &[u8], path: &Path) -> Result<Replay, DiskError> {
-    let version = contents.strip_prefix(&KIND).and_then(|mut rest| rest.try_get_i16().ok());
-    match version {
-        Some(VERSION) => {}
-        Some(version) => return Err(DiskError::UnknownVersion { path: path.to_owned(), version }),
-        None => return Err(DiskError::damaged(path, "it is not a metadata log")),
+pub(super) fn check_header(contents: &[u8], path: &Path) -> Result<(), DiskError> {
+    match contents.strip_prefix(&KIND).and_then(|mut rest| rest.try_get_i16().ok()) {
+        Some(VERSION) => Ok(()),
+        Some(version) => Err(DiskError::UnknownVersion { path: path.to_owned(), version }),
+        None => Err(DiskError::damaged(path, "it is not a metadata log")),
     }
+}
+
+fn replay(contents: &[u8], path: &Path) -> Result<Replay, DiskError> {
+    check_header(contents, path)?;
     let damaged = |position: usize, problem: &dyn std::fmt::Display| {
         DiskError::damaged(path, format!("at byte {position}, {problem}"))
     };
@@ -241,7 +263,7 @@ fn frame(position: u64, value: &impl Wire) -> Bytes {
 }
 
 /// The value of a sound frame, copied so that it does not keep the whole file, and the frame's end.
-fn read_frame(contents: &[u8], position: usize) -> Option<(Bytes, usize)> {
+pub(super) fn read_frame(contents: &[u8], position: usize) -> Option<(Bytes, usize)> {
     let mut rest = contents[position..].strip_prefix(&mark(position as u64))?;
     let size = rest.try_get_u32().ok()?;
     let value = rest.split_off(..size as usize)?;

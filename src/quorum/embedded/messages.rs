@@ -5,6 +5,8 @@ use protocol::{DecodeError, Uuid};
 
 use super::membership::{Change, Identity, Membership, RaftId};
 use crate::metadata::Record;
+use crate::peer::Address;
+use crate::quorum::Roll;
 
 protocol::variants! {
     pub(super) enum Message {
@@ -14,7 +16,7 @@ protocol::variants! {
 }
 
 protocol::message! {
-    /// Who a voter is. Sent on each new connection, when it changes, and with every tick.
+    /// Who a controller is. Sent on each new connection, when it changes, and with every tick.
     pub(super) struct Status {
         pub(super) directory_id: Uuid,
         /// Whether it belongs to a quorum yet.
@@ -22,6 +24,10 @@ protocol::message! {
         /// The founders of that quorum, or else the voters that it hears, itself included.
         pub(super) roster: Vec<Identity>,
         pub(super) is_leader: bool,
+        pub(super) address: Option<Address>,
+        /// Whether it asks to become a voter.
+        pub(super) wants_seat: bool,
+        pub(super) roll: Roll,
     }
 
     /// The fields of the `raft` crate's messages that are in use.

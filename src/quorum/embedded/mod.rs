@@ -7,6 +7,7 @@
 mod config;
 mod consensus;
 mod driver;
+mod dump;
 mod founding;
 mod hurry;
 mod links;
@@ -26,6 +27,7 @@ use std::time::Duration;
 
 pub(crate) use config::RaftConfig;
 use driver::{Driver, Event};
+pub(crate) use dump::dump_for;
 use futures_channel::{mpsc, oneshot};
 use links::Links;
 use log::{Checkpoint, Log};
@@ -217,7 +219,14 @@ impl<H: Host> Shared<H> {
 
     fn hello(&self) -> Hello {
         let (node_id, generation) = (self.config.node_id, self.voter.borrow().generation);
-        Hello { node_id, cluster_id: self.cluster_id(), generation, ..Hello::default() }
+        let directory_id = self.voter.borrow().identity.directory_id;
+        Hello {
+            node_id,
+            cluster_id: self.cluster_id(),
+            directory_id,
+            generation,
+            ..Hello::default()
+        }
     }
 
     async fn check_generation(&self, remote: &Hello) -> Result<(), PeerError> {

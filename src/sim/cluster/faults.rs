@@ -1,6 +1,7 @@
 //! What befalls a cluster. Each seed draws a few kinds of fault, so that each kind gets runs in
 //! which the others do not drown it.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use protocol::BrokerId;
@@ -24,6 +25,9 @@ enum Fault {
     /// Delay, loss, resets and slow syncs.
     Weather,
     DiskError,
+    /// Every call in one log directory fails.
+    BreakDirectory,
+    FillDisk,
     WipeDisk,
     DeletePartition,
 }
@@ -51,6 +55,8 @@ const FAULTS: &[Fault] = &[
     Fault::Cut,
     Fault::Weather,
     Fault::DiskError,
+    Fault::BreakDirectory,
+    Fault::FillDisk,
     Fault::WipeDisk,
     Fault::DeletePartition,
 ];
@@ -60,6 +66,8 @@ enum Remedy {
     Resume(Machine),
     Heal(Machine, Machine),
     ClearWeather,
+    MendDirectory(Machine),
+    MakeRoom(Machine, PathBuf),
 }
 
 impl Cluster {
@@ -74,7 +82,7 @@ impl Cluster {
             (0..self.rng.usize(1..=6)).map(|_| pick(&mut self.rng, FAULTS)).collect();
         let downtime_max = session_timeout * pick(&mut self.rng, &[1, 4]) / 2;
         self.nodes.iter_mut().for_each(|node| node.downtime_max = downtime_max);
-        let (mut remedies, mut may_wipe_voter) = (Vec::new(), self.shared.shape.voters.len() >= 3);
+        let (mut remedies, mut may_wipe_voter) = (Vec::new(), self.shared.shape.voters.len() >= 3 && !self.changes_voters);
         for _ in 0..self.rng.usize(4..=20) {
             let fault = pick(&mut self.rng, &kinds);
             let until =
@@ -102,6 +110,10 @@ impl Cluster {
             }
         }
         self.note(format_args!("the faults are over"));
+        self.end_reassignments();
+        if self.rng.u8(..3) == 0 {
+            self.rot_and_repair();
+        }
     }
 
     fn restart_in_turn(&mut self) {
@@ -136,6 +148,18 @@ impl Cluster {
                 let errno =
                     pick(&mut self.rng, &[Errno::IO, Errno::IO, Errno::NOSPC, Errno::MFILE]);
                 self.nodes[place].fail_disk_after(self.rng.u64(..60), errno);
+                self.shared.monitor.borrow_mut().has_bad_disks = true;
+            }
+            Fault::BreakDirectory if machine.has_broken_directory() => {}
+            Fault::BreakDirectory => {
+                let path = self.choose_directory(place);
+                self.break_directory(place, &path);
+                return vec![Remedy::MendDirectory(machine)];
+            }
+            Fault::FillDisk => {
+                let (path, room) = (self.choose_directory(place), [0, 0, 500, 30_000, 50_000]);
+                machine.leave_room(&path, Some(pick(&mut self.rng, &room)));
+                return vec![Remedy::MakeRoom(machine, path)];
             }
             // The quorum promises to outlive the loss of one disk in three.
             Fault::WipeDisk => {
@@ -240,6 +264,8 @@ impl Cluster {
         match remedy {
             Remedy::Resume(machine) => machine.resume(),
             Remedy::Heal(one, other) => self.world.heal(&one, &other),
+            Remedy::MendDirectory(machine) => machine.break_directory(None),
+            Remedy::MakeRoom(machine, path) => machine.leave_room(path, None),
             Remedy::ClearWeather => {
                 self.world.change_conditions(|it| *it = self.shared.shape.conditions);
             }

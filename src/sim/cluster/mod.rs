@@ -6,6 +6,7 @@
 mod admin;
 mod client;
 mod consumer;
+mod disks;
 mod ending;
 mod faults;
 mod groups;
@@ -13,14 +14,17 @@ mod history;
 mod ledger;
 mod member;
 mod monitor;
+mod moves;
 mod node;
 mod producer;
+mod reassignments;
 mod shape;
 mod tests;
 mod transactions;
 mod transactor;
 mod transcript;
 mod truth;
+mod voters;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -45,6 +49,7 @@ struct Cluster {
     shared: Rc<Shared>,
     nodes: Vec<Node>,
     client_machines: Vec<Machine>,
+    changes_voters: bool,
     rng: Rng,
     transcript: Option<Transcript>,
     world: World,
@@ -60,7 +65,10 @@ struct Shared {
     is_healed: Cell<bool>,
     /// Tells the clients to finish what they have begun.
     is_ending: Cell<bool>,
+    /// Tells the operator to go on moving partitions between brokers.
+    is_reassigning: Cell<bool>,
     running_clients: Cell<usize>,
+    moves: Cell<moves::Tally>,
     /// Connections that are owed an answer, each as the broker's machine and its boot id then.
     unanswered: RefCell<Vec<(usize, u128)>>,
 }
@@ -75,6 +83,7 @@ struct Outcome {
     /// Those that some replica no longer has.
     cleaned_records: usize,
     elections: usize,
+    moves: moves::Tally,
     partitions: usize,
     /// Those that lost something to an unclean election.
     excused_partitions: usize,
@@ -84,6 +93,15 @@ struct Outcome {
 fn run(seed: u64, is_verbose: bool) -> Outcome {
     let mut cluster = Cluster::new(seed, is_verbose);
     cluster.start();
+    if cluster.rng.bool() {
+        cluster.start_moves();
+    }
+    if seed % 3 == 1 {
+        cluster.start_reassignments();
+    }
+    if cluster.changes_voters {
+        cluster.spawn_client(voters::change_voters);
+    }
     cluster.inflict_faults();
     cluster.end()
 }
@@ -94,18 +112,21 @@ impl Cluster {
         let mut rng = world.rng();
         let shape = Shape::draw(&mut rng);
         world.change_conditions(|conditions| *conditions = shape.conditions);
+        let changes_voters = seed % 4 == 2 && shape.voters.len() > 1 && !shape.is_calm;
         let nodes: Vec<_> = shape.node_ids().map(|id| Node::new(&world, &shape, id)).collect();
         let shared = Rc::new(Shared {
             brokers: nodes[..shape.broker_count].iter().map(|node| node.machine.clone()).collect(),
             monitor: RefCell::new(Monitor::new()),
             is_healed: Cell::new(false),
             is_ending: Cell::new(false),
+            is_reassigning: Cell::new(false),
             running_clients: Cell::new(0),
+            moves: Cell::default(),
             unanswered: RefCell::default(),
             shape,
         });
         let transcript = is_verbose.then(Transcript::new);
-        Self { shared, nodes, client_machines: Vec::new(), rng, transcript, world }
+        Self { shared, nodes, client_machines: Vec::new(), changes_voters, rng, transcript, world }
     }
 
     /// Founds the cluster, creates its topics and puts it under load.

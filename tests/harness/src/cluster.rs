@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::process::ExitStatus;
 
 use protocol::messages::describe_quorum::{
     DescribeQuorumRequest, RequestPartitionData, RequestTopicData, ResponsePartitionData,
@@ -129,6 +130,32 @@ impl Cluster {
         self.prepare(id, Some(&free_address()), None)
     }
 
+    /// Prepares one more controller, with the others as its bootstrap servers.
+    pub fn add_controller(&mut self, id: i32) {
+        let mut node = self.prepare(id, None, Some(&free_address()));
+        node.unset("controller.quorum.voters")
+            .set("controller.quorum.bootstrap.servers", &self.controller_bootstrap_servers());
+        self.nodes.insert(id, node);
+    }
+
+    /// The addresses of the first voters.
+    pub fn controller_bootstrap_servers(&self) -> String {
+        Vec::from_iter(self.voters.values().map(SocketAddr::to_string)).join(",")
+    }
+
+    /// Starts a node without waiting for it.
+    pub fn spawn(&mut self, id: i32) {
+        let node = self.node_mut(id);
+        node.spawn(&mut node.command());
+    }
+
+    /// Waits for a node to end by itself.
+    #[track_caller]
+    pub fn await_exit(&mut self, id: i32) -> ExitStatus {
+        self.awake.remove(&id);
+        self.node_mut(id).wait()
+    }
+
     /// Starts every node that is not running, and waits until they serve.
     #[track_caller]
     pub fn start_all(&mut self) {
@@ -140,10 +167,7 @@ impl Cluster {
     /// Starts these nodes together, and waits until they serve.
     #[track_caller]
     pub fn start(&mut self, ids: &[i32]) {
-        for &id in ids {
-            let node = self.node_mut(id);
-            node.spawn(&mut node.command());
-        }
+        ids.iter().for_each(|&id| self.spawn(id));
         for &id in ids {
             match self.addresses.contains_key(&id) {
                 true => self.node_mut(id).wait_until_serving(),

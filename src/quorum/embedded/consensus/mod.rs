@@ -17,7 +17,7 @@ use raft::{INVALID_ID, RawNode, SnapshotStatus, StateRole, eraftpb};
 use store::Store;
 
 use super::log::{Checkpoint, Update};
-use super::membership::{Change, Membership, RaftId};
+use super::membership::{Change, Identity, Membership, RaftId};
 use super::messages::{RaftMessage, Snapshot, decode_records};
 use crate::metadata::{Image, Record};
 use crate::quorum::{ControllerEpoch, MetadataOffset};
@@ -130,8 +130,8 @@ impl Consensus {
     }
 
     /// Returns false if this node is not active, or an earlier change is still under way.
-    pub(super) fn propose_change(&mut self, change: Change) -> bool {
-        let (context, conf_change) = (translate::pack(&change), translate::conf_change(change));
+    pub(super) fn propose_change(&mut self, change: &Change) -> bool {
+        let (context, conf_change) = (translate::pack(change), translate::conf_change(change));
         self.is_active()
             && !self.node.raft.has_pending_conf()
             && self.node.propose_conf_change(context.into(), conf_change).is_ok()
@@ -182,12 +182,10 @@ impl Consensus {
         self.send(messages);
         for entry in committed {
             if let Some(change) = self.node.mut_store().apply(&entry)? {
-                let Change { step, member } = change;
-                let (node_id, directory_id) = (member.node_id, member.directory_id);
-                tracing::info!(
-                    "Metadata quorum: {step:?} node {node_id}, directory {directory_id}"
-                );
-                let applied = self.node.apply_conf_change(&translate::conf_change(change));
+                let Identity { node_id, directory_id } = change.member;
+                let role = change.step.outcome();
+                tracing::info!("Node {node_id}, with the directory {directory_id}, is {role}");
+                let applied = self.node.apply_conf_change(&translate::conf_change(&change));
                 applied.expect("the membership takes only changes that Raft takes too");
             }
         }

@@ -65,7 +65,7 @@ impl Store {
             Arc::make_mut(&mut self.image).apply(&record);
         }
         self.applied = Position { index: entry.index, term: entry.term };
-        let changed = contents.change.and_then(|change| self.membership.after(change));
+        let changed = contents.change.as_ref().and_then(|change| self.membership.after(change));
         Ok(changed.and_then(|membership| {
             self.membership = membership;
             contents.change

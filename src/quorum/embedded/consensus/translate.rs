@@ -107,11 +107,11 @@ pub(super) fn conf_state(membership: &Membership) -> eraftpb::ConfState {
     eraftpb::ConfState { voters, learners, ..Default::default() }
 }
 
-pub(super) fn conf_change(Change { step, member }: Change) -> eraftpb::ConfChange {
+pub(super) fn conf_change(Change { step, member, .. }: &Change) -> eraftpb::ConfChange {
     let change_type = match step {
-        Step::AddLearner => ConfChangeType::AddLearnerNode,
-        Step::Promote => ConfChangeType::AddNode,
-        Step::Remove => ConfChangeType::RemoveNode,
+        Step::Learn => ConfChangeType::AddLearnerNode,
+        Step::Vote => ConfChangeType::AddNode,
+        Step::Leave => ConfChangeType::RemoveNode,
     };
     eraftpb::ConfChange { change_type, node_id: member.raft_id().0, ..Default::default() }
 }

@@ -49,7 +49,13 @@ fn garbled_messages_cause_no_panic() {
                     2 => {
                         let ((snapshot, tail), identity) = (voters[index].state(), founders[index]);
                         let founders = founders.to_vec();
-                        voters[index] = open(Checkpoint { identity, founders, snapshot, tail });
+                        voters[index] = open(Checkpoint {
+                            identity,
+                            founders,
+                            snapshot,
+                            tail,
+                            ..Default::default()
+                        });
                     }
                     _ => voters[index].tick(),
                 },
@@ -86,13 +92,14 @@ fn garble(message: &mut RaftMessage, rng: &mut fastrand::Rng) {
             message.snapshot = Some(Snapshot {
                 index: number(rng, message.commit),
                 term: number(rng, message.term),
-                membership: Membership { voters, learners },
+                membership: Membership { voters, learners, ..Default::default() },
                 records: records(rng),
             });
         }
         _ => {
-            let step = [Step::AddLearner, Step::Promote, Step::Remove][rng.usize(..3)];
-            let change = rng.bool().then(|| Change { step, member: anybody(rng) });
+            let step = [Step::Learn, Step::Vote, Step::Leave][rng.usize(..3)];
+            let change =
+                rng.bool().then(|| Change { step, member: anybody(rng), ..Default::default() });
             let term = if rng.bool() { message.term } else { number(rng, message.term) };
             message.entries.push(Entry { term, records: records(rng), change });
             message.commit = message.commit.saturating_add(rng.u64(..3));

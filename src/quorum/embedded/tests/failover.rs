@@ -205,7 +205,7 @@ fn resigning_without_a_successor_returns_soon() {
 fn a_leader_whose_disk_fails_falls_silent() {
     let rig = Rig::running(1, 3);
     let leader = rig.leader();
-    rig.machine(leader).fail_after(0, Errno::NOSPC);
+    rig.machine(leader).fail_after(0, Errno::IO);
     assert_eq!(rig.try_commit(leader, 0), Some(Err(NotLeader)));
     let (offset, mutations) = (rig.view(leader).offset, rig.machine(leader).mutations());
     rig.successor(leader);

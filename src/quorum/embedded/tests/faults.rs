@@ -12,20 +12,20 @@ use crate::sim::{Conditions, Crash};
 
 const FAULTS: usize = 40;
 
-fn seeds() -> Range<u64> {
-    let Ok(range) = std::env::var("QUORUM_SEEDS") else { return 0..16 };
+pub(super) fn seeds(usual_count: u64) -> Range<u64> {
+    let Ok(range) = std::env::var("QUORUM_SEEDS") else { return 0..usual_count };
     let (first, end) = range.split_once("..").expect("a range such as 1000..2000");
     first.parse().unwrap()..end.parse().unwrap()
 }
 
 #[test]
 fn three_voters_survive_faults() {
-    seeds().for_each(|seed| drop(run(seed, 3)));
+    seeds(16).for_each(|seed| drop(run(seed, 3)));
 }
 
 #[test]
 fn five_voters_survive_faults() {
-    seeds().for_each(|seed| drop(run(seed, 5)));
+    seeds(16).for_each(|seed| drop(run(seed, 5)));
 }
 
 #[test]

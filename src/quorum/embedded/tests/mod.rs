@@ -2,6 +2,7 @@
 
 mod alone;
 mod bad_messages;
+mod changes;
 mod failover;
 mod faults;
 mod joining;

@@ -33,9 +33,9 @@ fn a_leader_commits_megabytes_and_dies_and_another_takes_over() {
             node_id,
             directory: root.path().join(node_id.to_string()),
             voters: voters.clone(),
-            cluster_id: None,
             election_timeout: ELECTION_TIMEOUT,
             snapshot_interval_bytes: RaftConfig::SNAPSHOT_INTERVAL_BYTES,
+            ..RaftConfig::default()
         };
         let (report, (stop, stopped)) = (report.clone(), oneshot::channel::<()>());
         let worker_cores = shards::allowed_cores().unwrap();

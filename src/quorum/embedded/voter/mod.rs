@@ -3,10 +3,15 @@
 //! After each event, call [`Voter::poll_write`] and send [`Voter::take_messages`], and repeat
 //! once the write is synced, until there is none.
 
+mod changes;
+mod contacts;
+
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+pub(super) use changes::Verdict;
+pub(super) use contacts::Contacts;
 use protocol::{BrokerId, DecodeError, Offset};
 
 use super::consensus::{Consensus, Unsaved};
@@ -16,21 +21,26 @@ use super::membership::Identity;
 use super::messages::{Message, RaftMessage, Status};
 use super::{RaftConfig, founding};
 use crate::metadata::Record;
+use crate::peer::{Address, Generation};
 use crate::quorum::{
     ControllerEpoch, MemberDescription, MetadataOffset, QuorumDescription, QuorumView,
 };
 
 pub(super) struct Voter {
     pub(super) identity: Identity,
-    voter_ids: Vec<BrokerId>,
+    config: RaftConfig,
     /// Empty until this node belongs to a quorum. So is the membership, and Raft is idle.
     founders: Vec<Identity>,
+    pub(super) generation: Generation,
     consensus: Consensus,
     peers: BTreeMap<BrokerId, Peer>,
+    /// Who has answered at the bootstrap addresses.
+    found: Vec<(BrokerId, Address)>,
+    has_news_of_peers: bool,
+    /// For the driver to take.
+    contacts: Option<Contacts>,
     hurry: Hurry,
-    tick: Duration,
-    election_timeout: Duration,
-    /// None in a quorum of one, where there is nothing to wait for.
+    /// None in a quorum that cannot grow, where there is nothing to wait for.
     next_tick: Option<Instant>,
     /// What the others were last told.
     announced: Option<Status>,
@@ -39,7 +49,7 @@ pub(super) struct Voter {
     is_stopped: bool,
 }
 
-/// Another voter, as its present directory has shown itself.
+/// Another controller, as its present directory has shown itself.
 #[derive(Default)]
 struct Peer {
     status: Status,
@@ -58,27 +68,27 @@ impl Voter {
         seed: u64,
         now: Instant,
     ) -> Result<Self, DecodeError> {
-        let (voter_ids, mut rng) = (config.voter_ids(), fastrand::Rng::with_seed(seed));
-        let (identity, founders) = (checkpoint.identity, checkpoint.founders.clone());
-        let mut consensus = Consensus::new(checkpoint, rng.fork())?;
-        if config.is_alone() {
-            consensus.campaign();
-        } else if founders.is_empty() {
-            tracing::info!(
-                "The metadata log is empty: waiting for all the voters, to found a quorum, or for \
-                 a majority of one that exists"
-            );
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let Checkpoint { identity, generation, .. } = checkpoint;
+        let founders = checkpoint.founders.clone();
+        if founders.is_empty() {
+            let founding = match config.voters.is_empty() {
+                true => "a new cluster needs `shardlog quorum found` on one controller",
+                false => "a new cluster is founded once all the voters are up",
+            };
+            tracing::info!("The metadata log is empty: waiting for a quorum to join; {founding}");
         }
-        let rank = voter_ids.partition_point(|&id| id < config.node_id);
         Ok(Self {
             identity,
+            config: config.clone(),
             founders,
-            consensus,
+            generation,
+            consensus: Consensus::new(checkpoint, rng.fork())?,
             peers: BTreeMap::new(),
-            hurry: Hurry::new(config.election_timeout, rank, voter_ids.len()),
-            voter_ids,
-            tick: config.tick(),
-            election_timeout: config.election_timeout,
+            found: Vec::new(),
+            has_news_of_peers: false,
+            contacts: None,
+            hurry: Hurry::new(config.election_timeout),
             next_tick: (!config.is_alone()).then(|| now + config.tick()),
             announced: None,
             outbox: Vec::new(),
@@ -95,7 +105,7 @@ impl Voter {
         if let (Err(complaint), Some(peer)) = (outcome, self.peers.get_mut(&node_id))
             && peer.complaint.replace(complaint) != Some(complaint)
         {
-            tracing::warn!("Refusing the messages of voter {node_id}: {complaint}");
+            tracing::warn!("Refusing the messages of controller {node_id}: {complaint}");
         }
     }
 
@@ -112,11 +122,10 @@ impl Voter {
         if peer.status.directory_id != status.directory_id {
             *peer = Peer::default();
         }
+        self.has_news_of_peers |= peer.status != status;
         (peer.status, peer.heard_at) = (status, Some(now));
         let Status { is_founded, roster, .. } = &peer.status;
-        if *is_founded && !roster.iter().map(|voter| &voter.node_id).eq(&self.voter_ids) {
-            Err("its quorum has other voters than this node's settings name")
-        } else if *is_founded && !self.founders.is_empty() && *roster != self.founders {
+        if *is_founded && !self.founders.is_empty() && *roster != self.founders {
             Err("its metadata log is of another quorum, founded apart from this one")
         } else {
             Ok(())
@@ -182,7 +191,7 @@ impl Voter {
         }
         // Ticks missed in a stall are not made up: the messages of that time are still unread.
         if self.next_tick.is_some_and(|next_tick| next_tick <= now) {
-            self.next_tick = Some(now + self.tick);
+            self.next_tick = Some(now + self.config.tick());
             self.announced = None;
             self.consensus.tick();
         }
@@ -204,6 +213,10 @@ impl Voter {
         self.consensus.resign(best);
     }
 
+    pub(super) fn is_older_than(&self, generation: Generation) -> bool {
+        !self.founders.is_empty() && self.generation < generation
+    }
+
     pub(super) fn stop(&mut self) {
         self.is_stopped = true;
     }
@@ -211,22 +224,23 @@ impl Voter {
     /// What must be synced before this is called again.
     pub(super) fn poll_write(&mut self, now: Instant) -> Result<Option<Write>, DecodeError> {
         if self.founders.is_empty()
-            && let Some(founders) = founding::decide(self.identity, &self.voter_ids, &self.heard())
+            && let Some((founders, generation)) =
+                founding::decide(self.identity, &self.config.founder_ids(), &self.heard())
         {
-            return self.enter_quorum(founders, now).map(Some);
+            return self.enter_quorum(founders, generation, now).map(Some);
         }
         loop {
             match self.consensus.poll_unsaved()? {
                 Some(Unsaved::Update(update)) => return Ok(Some(Write::Append(update))),
                 Some(Unsaved::Snapshot) => return Ok(Some(self.checkpoint())),
-                None if self.propose_change(now) => {}
+                None if self.lead_unopposed() || self.propose_change(now) => {}
                 None => break,
             }
         }
         if self.consensus.leader().is_some() {
             self.hurry.stop();
         }
-        self.announce();
+        self.announce(now);
         Ok(None)
     }
 
@@ -248,13 +262,15 @@ impl Voter {
 
     fn checkpoint(&self) -> Write {
         let (snapshot, tail) = self.consensus.state();
-        let founders = self.founders.clone();
-        Write::Replace(Checkpoint { identity: self.identity, founders, snapshot, tail })
+        let (identity, founders, generation) =
+            (self.identity, self.founders.clone(), self.generation);
+        Write::Replace(Checkpoint { identity, founders, generation, snapshot, tail })
     }
 
     fn enter_quorum(
         &mut self,
         founders: Vec<Identity>,
+        generation: Generation,
         now: Instant,
     ) -> Result<Write, DecodeError> {
         if founders.contains(&self.identity) {
@@ -262,29 +278,42 @@ impl Voter {
         } else {
             tracing::info!("Joining the metadata quorum as a learner, with an empty log");
         }
-        self.founders = founders.clone();
+        (self.founders, self.generation) = (founders.clone(), generation);
         self.consensus = Consensus::new(Checkpoint::new(self.identity, founders), self.rng.fork())?;
+        self.take_place();
         self.hurry.stop();
         self.hurry.start(now);
         Ok(self.checkpoint())
     }
 
-    /// As the leader, brings the membership one step nearer to the directories that are present.
-    fn propose_change(&mut self, now: Instant) -> bool {
-        let consensus = &self.consensus;
-        let change = self.present(now).find_map(|peer| {
-            let is_caught_up = consensus.matched(peer.raft_id()) >= Some(consensus.offset());
-            consensus.membership().next_change(peer, is_caught_up)
-        });
-        change.is_some_and(|change| self.consensus.propose_change(change))
+    /// The only voter has nobody to wait for. Returns whether it has just become the leader.
+    fn lead_unopposed(&mut self) -> bool {
+        if self.consensus.leader().is_some()
+            || self.consensus.membership().voters != [self.identity]
+        {
+            return false;
+        }
+        self.consensus.campaign();
+        self.consensus.leader().is_some()
     }
 
-    fn announce(&mut self) {
+    fn take_place(&mut self) {
+        let voters = &self.consensus.membership().voters;
+        self.hurry.take_place(voters.partition_point(|&voter| voter < self.identity), voters.len());
+    }
+
+    fn announce(&mut self, now: Instant) {
         let status = self.status();
-        if self.announced.as_ref() != Some(&status) {
-            let others = self.voter_ids.iter().filter(|&&id| id != self.identity.node_id);
-            self.outbox.extend(others.map(|&id| (id, Message::Status(status.clone()))));
-            self.announced = Some(status);
+        let has_changed = self.announced.as_ref() != Some(&status);
+        if std::mem::take(&mut self.has_news_of_peers) || has_changed {
+            let contacts = self.review_contacts(now);
+            if has_changed {
+                self.outbox
+                    .extend(contacts.keys().map(|&id| (id, Message::Status(status.clone()))));
+                self.announced = Some(status);
+                self.take_place();
+            }
+            self.contacts = Some(contacts);
         }
     }
 
@@ -295,9 +324,13 @@ impl Voter {
             is_founded,
             roster: match is_founded {
                 true => self.founders.clone(),
-                false => founding::roster(self.identity, &self.heard()),
+                false => founding::roster(self.identity, &self.config.founder_ids(), &self.heard()),
             },
             is_leader: self.consensus.leader() == Some(self.identity.node_id),
+            address: self.config.own_address(),
+            // Only at first, or it would take back a vote that the operator has taken away.
+            wants_seat: self.config.auto_join && self.consensus.last_offset().0 == 0,
+            roll: self.roll(),
         }
     }
 
@@ -307,9 +340,8 @@ impl Voter {
 
     /// The other nodes of this quorum that have been heard lately.
     fn present(&self, now: Instant) -> impl Iterator<Item = Identity> {
-        let is_recent = move |heard_at| now < heard_at + self.election_timeout;
         let peers = self.peers.iter().filter(move |(_, peer)| {
-            peer.belongs_to(&self.founders) && peer.heard_at.is_some_and(is_recent)
+            peer.belongs_to(&self.founders) && peer.is_heard(now, self.config.election_timeout)
         });
         peers.map(|(&node_id, peer)| peer.status.identity(node_id))
     }
@@ -332,12 +364,7 @@ impl Voter {
         self.consensus.records_after(offset, bytes_max)
     }
 
-    pub(super) fn describe(
-        &self,
-        config: &RaftConfig,
-        now: Instant,
-        wall_ms: i64,
-    ) -> QuorumDescription {
+    pub(super) fn describe(&self, now: Instant, wall_ms: i64) -> QuorumDescription {
         let end = |last: MetadataOffset| Offset(last.0.cast_signed()) + 1;
         let to_wall_ms = |at: Option<Instant>| {
             at.map_or(-1, |at| wall_ms - now.saturating_duration_since(at).as_millis() as i64)
@@ -354,14 +381,14 @@ impl Voter {
                 }
                 _ => (None, None, None),
             };
-            let endpoint = config.voters.iter().find(|(id, _)| *id == node_id);
+            let logged = self.consensus.membership().address(node_id);
             MemberDescription {
                 node_id,
                 directory_id,
                 log_end_offset: last.filter(|last| last.0 > 0).map_or(Offset::NONE, end),
                 last_fetch_ms: to_wall_ms(answered_at),
                 last_caught_up_ms: to_wall_ms(caught_up_at),
-                endpoint: endpoint.map(|(_, address)| address.clone()),
+                endpoint: logged.or(self.config.named_address(node_id)).cloned(),
             }
         };
         let (view, membership) = (self.view(), self.consensus.membership());
@@ -376,6 +403,10 @@ impl Voter {
 }
 
 impl Peer {
+    fn is_heard(&self, now: Instant, patience: Duration) -> bool {
+        self.heard_at.is_some_and(|heard_at| now < heard_at + patience)
+    }
+
     fn belongs_to(&self, founders: &[Identity]) -> bool {
         self.status.is_founded && !founders.is_empty() && self.status.roster == founders
     }
