@@ -32,6 +32,11 @@ pub(super) fn run(Args { file, from }: Args) -> Result<(), Failure> {
             format!("{file:?} is not a voter's file; only the voters need this step").into()
         );
     }
+    if settings.voters.is_empty() && !settings.is_lone_voter() {
+        return Err(
+            format!("{file:?} must name the first voters in controller.quorum.voters").into()
+        );
+    }
     shards::check_support()?;
     let (mounts, _locks) = mounts::lock(&settings)?;
     let id = settings.node_id;

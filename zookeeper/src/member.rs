@@ -192,11 +192,12 @@ impl Member {
             (Command::Unlist { epoch, id }, Some(term)) if epoch == term.epoch.number => {
                 listing::remove(tree, term.epoch, id).await?;
             }
-            (Command::Depose { epoch }, term @ None) if epoch == self.election.epoch => {
-                if self.deposed.is_none_or(|(_, at)| at.elapsed() >= DEPOSING_INTERVAL) {
-                    self.deposed = Some((epoch, Instant::now()));
-                    self.follow_election(tree, term).await?;
-                }
+            (Command::Depose { epoch }, term @ None)
+                if epoch == self.election.epoch
+                    && self.deposed.is_none_or(|(_, at)| at.elapsed() >= DEPOSING_INTERVAL) =>
+            {
+                self.deposed = Some((epoch, Instant::now()));
+                self.follow_election(tree, term).await?;
             }
             (Command::List(listing, done), _) => self.listing = Some((listing, Some(done))),
             _ => {}

@@ -98,7 +98,7 @@ fn a_deposed_controller_can_write_nothing() {
 fn nothing_is_lost_with_zookeepers_leader_or_with_the_whole_ensemble() {
     let mut ensemble = Ensemble::start(3, &[], "");
     let chroot = ensemble.new_chroot();
-    // The outage outlasts these, and no broker may be fenced for that.
+    // The outage outlasts both kinds of session.
     let settings = [
         ("zookeeper.session.timeout.ms", "3000"),
         ("zookeeper.connection.timeout.ms", "60000"),

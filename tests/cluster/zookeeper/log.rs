@@ -34,7 +34,7 @@ fn placement(cluster: &Cluster) -> Vec<(i32, bool)> {
 
 #[test]
 fn ten_thousand_partitions_survive_a_change_of_controller() {
-    let mut cluster = start_on(Metadata::InZooKeeper, &[]);
+    let mut cluster = start_on(Metadata::InZooKeeper, &[("shard.balancer.mode", "paused")]);
     create(&cluster, &[TOPIC.into()], 10_000);
     eventually("all the partitions", || placement(&cluster).len() == 10_000);
     let (before, old) = (placement(&cluster), cluster.controller());
