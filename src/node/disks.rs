@@ -83,8 +83,13 @@ impl Disks {
     }
 
     pub(super) fn has_room(&self, directory: usize, need: Need) -> bool {
+        self.room_bytes(directory, need) > 0
+    }
+
+    pub(super) fn room_bytes(&self, directory: usize, need: Need) -> u64 {
         let Disk { free_bytes, floor_bytes, .. } = &self.0[directory];
-        free_bytes.load(Ordering::Relaxed) > floor_bytes[need as usize].load(Ordering::Relaxed)
+        let floor_bytes = floor_bytes[need as usize].load(Ordering::Relaxed);
+        free_bytes.load(Ordering::Relaxed).saturating_sub(floor_bytes).max(0) as u64
     }
 
     /// The directory that holds `path`.

@@ -31,14 +31,16 @@ fn a_thousand_shard_moves_and_twenty_disk_moves_lose_double_reorder_and_fail_not
     let mut client = broker.connect();
     client.create_topic("t", 2, &[]);
     let count = under_load(&broker, &[0, 1], || {
+        let mut places = layout(&mut client).partitions;
         for turn in 0..1000 {
-            let index = turn % 2;
-            let place = &layout(&mut client).partitions[index as usize];
-            assert_eq!(move_to_shard(&mut client, ("t", index), 1 - place.shard), ErrorCode::NONE);
-            if turn % 50 < 2 && turn / 50 % 2 == index {
-                let other = 1 - place.log_dir;
-                assert_eq!(move_to_directory(&mut client, ("t", index), other), ErrorCode::NONE);
-                await_directory(&mut client, index, other);
+            let (index, place) = (turn % 2, &mut places[turn as usize % 2]);
+            place.shard = 1 - place.shard;
+            assert_eq!(move_to_shard(&mut client, ("t", index), place.shard), ErrorCode::NONE);
+            if turn % 49 == 48 {
+                place.log_dir = 1 - place.log_dir;
+                let answer = move_to_directory(&mut client, ("t", index), place.log_dir);
+                assert_eq!(answer, ErrorCode::NONE);
+                await_directory(&mut client, index, place.log_dir);
             }
         }
     });

@@ -194,6 +194,13 @@ fn configs_changes_and_describes_a_broker() {
 }
 
 #[test]
+fn broker_api_versions_bears_with_shardlogs_own_requests() {
+    let output = tool(&start_broker(&[]), "broker-api-versions").run();
+    assert_contains(&output, "AlterReplicaLogDirs(34): 1 to 2 [usable: 2]");
+    assert_contains(&output, "UNKNOWN(21000): 0");
+}
+
+#[test]
 fn reassign_partitions_moves_a_replica_to_another_directory_at_a_throttled_rate() {
     let broker = start_broker(&[("log.dirs", "first,second")]);
     create_topic(&broker, "events", &[]);

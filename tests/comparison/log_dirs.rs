@@ -41,6 +41,9 @@ fn play(start: impl FnOnce(harness::Settings<'_>) -> Server) -> Transcript {
 
 fn moves(side: &mut Side) {
     let [first, second] = [0, 1].map(|place| describe(side)[place].log_dir.clone());
+    let stray = requests::edit(BROKER, "1", &[("cordoned.log.dirs", SET, Some("/nowhere"))]);
+    let is_refused = side.call(&stray).responses[0].error_code.is_error();
+    side.differs("a cordon on no directory", is_refused, [true, false]);
     set(side, "cordoned.log.dirs", Some(&second));
     let topic = side.create(TOPIC, 3, &[]);
     side.call(&topic.produce(0, &plain(3)));
@@ -86,7 +89,8 @@ fn alter(moves: &[(&str, &str, &[i32])]) -> AlterReplicaLogDirsRequest {
 
 fn set(side: &mut Side, name: &str, value: Option<&str>) {
     let operation = if value.is_some() { SET } else { DELETE };
-    side.ask_latest(name, &requests::edit(BROKER, "1", &[(name, operation, value)]));
+    let request = requests::edit(BROKER, "1", &[(name, operation, value)]);
+    side.ask_latest(&format!("{name}, operation {operation}"), &request);
     side.settle();
 }
 

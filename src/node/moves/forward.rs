@@ -8,6 +8,7 @@
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use event_listener::Event;
@@ -18,7 +19,7 @@ use super::MoveError;
 use crate::host::Host;
 use crate::metadata::PartitionId;
 use crate::node::message::{Message, Part};
-use crate::node::partition::{Moving, Partition};
+use crate::node::partition::{Moving, Partition, Watch};
 use crate::node::scatter::Refusable;
 use crate::node::shard::Shard;
 use crate::node::view::ShardId;
@@ -34,6 +35,9 @@ struct Departure<F> {
     since: Instant,
     /// Bounded as the mailbox's messages are, by their senders.
     requests: VecDeque<Message<F>>,
+    /// The followers' fetches that have passed it over, with its place in each. None once it is
+    /// on its way.
+    watches: Option<Vec<(Arc<Watch>, usize)>>,
     /// Is answered once they have all gone on.
     end: Option<oneshot::Sender<()>>,
 }
@@ -54,6 +58,26 @@ impl<F> Forwarding<F> {
     /// Whether a partition has been between two places for longer than `patience`.
     pub(in crate::node) fn is_stuck(&self, now: Instant, patience: Duration) -> bool {
         self.departure.borrow().as_ref().is_some_and(|it| now - it.since > patience)
+    }
+
+    /// If the partition is paused, has the watch told when that ends. A follower must not wait for
+    /// it: the high watermarks of its other partitions would stand still, and the pause may itself
+    /// be waiting for a marker in one of those.
+    pub(in crate::node) fn defer(&self, id: PartitionId, watch: &Arc<Watch>, place: usize) -> bool {
+        let mut departure = self.departure.borrow_mut();
+        let paused = departure.as_mut().filter(|it| it.partition == id);
+        let Some(watches) = paused.and_then(|it| it.watches.as_mut()) else { return false };
+        watches.retain(|(other, _)| !Arc::ptr_eq(other, watch));
+        watches.push((Arc::clone(watch), place));
+        true
+    }
+
+    fn wake_deferred(&self) {
+        let watches = self.departure.borrow_mut().as_mut().and_then(|it| it.watches.take());
+        for (watch, place) in watches.into_iter().flatten() {
+            watch.mark(place);
+            watch.count(usize::MAX);
+        }
     }
 
     /// These came before all that has been queued.
@@ -111,6 +135,7 @@ impl<H: Host> Shard<H> {
             partition: partition.id,
             since: self.host.now(),
             requests: VecDeque::new(),
+            watches: Some(Vec::new()),
             end: None,
         }));
         moving.come_to_rest().await.inspect_err(|_| self.resume(partition))
@@ -119,6 +144,7 @@ impl<H: Host> Shard<H> {
     /// Serves the partition here, beginning with the requests that were held back.
     pub(super) fn resume(self: &Rc<Self>, partition: &Rc<Partition<H>>) {
         self.take_in(partition);
+        self.forwarding.wake_deferred();
         let requests = self.forwarding.departure.take().map(|departure| departure.requests);
         requests.into_iter().flatten().for_each(|request| self.handle(request));
     }
@@ -131,6 +157,7 @@ impl<H: Host> Shard<H> {
 
     /// Sends the queued requests after the partition, until the control thread says to end.
     pub(super) async fn pass_on(self: Rc<Self>, to: ShardId) {
+        self.forwarding.wake_deferred();
         let Forwarding { departure, changed } = &self.forwarding;
         loop {
             let next = departure.borrow_mut().as_mut().and_then(|it| it.requests.pop_front());

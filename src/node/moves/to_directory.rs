@@ -13,10 +13,11 @@ use super::{MoveError, Order, Step};
 use crate::host::{Host, Urgency, timeout};
 use crate::log::{self, Interruption, Log, LogCopy, Permit, WholeCopy};
 use crate::node::Condition;
+use crate::node::disks::Need;
 use crate::node::partition::{Moving, Partition};
 use crate::node::reconcile::remove_in_background;
 use crate::node::shard::Shard;
-use crate::stored::{DiskError, During};
+use crate::stored::DiskError;
 
 /// The copy has caught up once it lacks no more than this, or once a pass has been this short.
 const MISSING_BYTES_MAX: u64 = 256 * 1024;
@@ -77,8 +78,13 @@ impl<H: Host> Shard<H> {
     ) -> Result<(), MoveError> {
         let mut throttle =
             Throttle { shard: self, moving, future, owed_bytes: 0.0, paid_at: self.host.now() };
-        let begun = self.begin_copy(moving, future).await;
-        let mut copy = begun.map_err(|why| throttle.explain(why))?;
+        throttle.check()?;
+        let begun = LogCopy::begin(Rc::clone(moving.log()), future.path.clone()).await;
+        let mut copy = begun.map_err(|error| throttle.explain(error.into()))?;
+        // Finding out on the way would stop the producers of the replicas that are there.
+        if self.mailboxes.disks.room_bytes(future.directory, Need::Records) < copy.missing_bytes() {
+            return Err(MoveError::NoRoom);
+        }
         loop {
             self.catch_up(&mut copy, &mut throttle).await?;
             moving.wind_down().await;
@@ -96,20 +102,6 @@ impl<H: Host> Shard<H> {
             moving.postpone();
             self.host.sleep(RETRY_AFTER).await;
         }
-    }
-
-    async fn begin_copy(
-        &self,
-        moving: &Moving<H>,
-        FutureReplica { path, .. }: &FutureReplica,
-    ) -> Result<LogCopy<H>, Interruption<MoveError>> {
-        let copy = LogCopy::begin(Rc::clone(moving.log()), path.clone()).await?;
-        let space = self.host.space(path).await.during("measure", path)?;
-        let size_bytes = moving.log().size_bytes();
-        if space.usable_bytes < size_bytes + size_bytes / 8 {
-            return Err(Interruption::Refused(MoveError::NoRoom));
-        }
-        Ok(copy)
     }
 
     async fn catch_up(
@@ -225,7 +217,8 @@ impl<H: Host> Permit for Throttle<'_, H> {
         self.future.end_offset.store(end_offset.0, Relaxed);
         let Shard { host, settings, .. } = self.shard;
         host.background_turn().await;
-        self.shard.volumes[self.future.directory].charge(bytes as usize);
+        // A volume charges twice, for a journal that a copy does not go through.
+        self.shard.volumes[self.future.directory].charge(bytes as usize / 2);
         self.owed_bytes += bytes as f64;
         loop {
             self.check()?;

@@ -96,10 +96,12 @@ impl<H: Host> Moving<H> {
             if has_timer { log.sync(Urgency::Foreground).await } else { Ok(()) }
         };
         let kept = keep_promises.await;
-        if let (Err(error), true) = (kept, work.borrow().is_open()) {
-            return Err(self.fail(error));
+        // A log that has been closed meanwhile has not failed.
+        let is_open = work.borrow().is_open();
+        match kept {
+            Err(error) if is_open => Err(self.fail(error)),
+            _ => self.check(),
         }
-        self.check()
     }
 
     /// Waits for the clean, the checkpoint and the sync that may be under way.

@@ -130,6 +130,15 @@ pub(in crate::node) async fn read<H: Host>(
         }
         let partition = match shard.partition(id) {
             Ok(partition) => partition,
+            Err(_)
+                if reading.reader.is_follower()
+                    && shard.forwarding.defer(id, &reading.watch, item.place) =>
+            {
+                // It has nothing to tell for now, and its offsets are unknown.
+                let nothing = Read::refused(ErrorCode::NONE);
+                reads.push(Read { is_urgent: false, is_quiet: true, ..nothing });
+                continue;
+            }
             Err(_) => {
                 let message = |part| Message::Read(reading.clone(), part);
                 reads.push(Box::pin(shard.pursue(id, item, message)).await);

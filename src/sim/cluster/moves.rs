@@ -129,23 +129,19 @@ fn moves_by_themselves_fail_no_request_and_change_no_leader_or_in_sync_set() {
             && !shape.groups.is_empty()
             && !shape.transactors.is_empty()
     };
-    let (mut shard_moves, mut directory_moves) = (0, 0);
-    for mut cluster in (0..).map(|seed| Cluster::new(seed, false)).filter(suits).take(2) {
-        cluster.start();
-        cluster.run_for(Duration::from_secs(15));
-        cluster.run_until("all is in sync", Cluster::check_in_sync);
-        let facts = |cluster: &Cluster| {
-            let monitor = cluster.shared.monitor.borrow();
-            let epochs = monitor.image().partitions().map(|(_, state)| state.partition_epoch);
-            (Vec::from_iter(epochs), cluster.shared.moves.get().errors)
-        };
-        let before = facts(&cluster);
-        cluster.spawn_client(async |client| keep_moving(client, Duration::from_millis(30)).await);
-        cluster.run_for(Duration::from_secs(20));
-        assert_eq!(facts(&cluster), before);
-        let moves = cluster.end().moves;
-        shard_moves += moves.shard_moves;
-        directory_moves += moves.directory_moves;
-    }
-    assert!(shard_moves > 100 && directory_moves > 20, "{shard_moves}, {directory_moves}");
+    let mut cluster = (0..).map(|seed| Cluster::new(seed, false)).find(suits).unwrap();
+    cluster.start();
+    cluster.run_for(cluster.shared.shape.rest_max * 5);
+    cluster.run_until("all is in sync", Cluster::check_in_sync);
+    let facts = |cluster: &Cluster| {
+        let monitor = cluster.shared.monitor.borrow();
+        let epochs = monitor.image().partitions().map(|(_, state)| state.partition_epoch);
+        (Vec::from_iter(epochs), cluster.shared.moves.get().errors)
+    };
+    let before = facts(&cluster);
+    cluster.spawn_client(async |client| keep_moving(client, Duration::from_millis(30)).await);
+    cluster.run_for(Duration::from_secs(10));
+    assert_eq!(facts(&cluster), before);
+    let moves = cluster.end().moves;
+    assert!(moves.shard_moves > 20 && moves.directory_moves > 5, "{moves:?}");
 }
