@@ -113,6 +113,28 @@ fn a_disk_that_another_program_fills_loses_nothing_and_can_be_deleted_from() {
     }
 }
 
+#[test]
+fn with_no_room_at_all_a_stop_gives_up_and_a_start_waits() {
+    let patience = [("log.dir.failure.timeout.ms", "100")];
+    let Some((mut broker, filesystem)) = start_on(Kind::Tmpfs, &patience) else { return };
+    broker.connect().create_topic("t", 1, &[]);
+    broker.connect().append(("t", 0), "a");
+    eventually("the journal's end", || broker.journal_files().is_empty());
+    filesystem.fill();
+    broker.wait_for_line("is nearly full");
+    fs::remove_dir_all(broker.log_dirs()[0].join("shardlog.spare")).unwrap();
+    filesystem.fill();
+    assert_eq!(broker.connect().values(("t", 0)), ["a"]);
+    assert_eq!(broker.terminate().code(), Some(1));
+    assert!(broker.wait_for_line("error: ").contains("lack of room"));
+
+    broker.spawn(&mut broker.command());
+    broker.wait_for_line("waiting for room");
+    filesystem.make_room();
+    broker.wait_until_serving();
+    assert_eq!(append_once_there_is_room(&broker, "t", b"b"), 1);
+}
+
 /// Gives a broker, whose topic `t` is in `data`, a second directory with a topic `other`.
 fn add_second_directory(broker: &mut Broker, settings: Settings<'_>) {
     broker.connect().create_topic("t", 2, settings);

@@ -108,9 +108,7 @@ impl<'a, H: Host> Draft<'a, H> {
     async fn count(&self, header: &BatchHeader, aborted: Option<Aborted>) -> Result<(), DiskError> {
         // Delete horizons and another pass of a codec can make batches larger.
         if self.segment.size_bytes() > u32::MAX.into() {
-            let (path, problem) =
-                (self.segment.data.path().to_owned(), "it has outgrown its index");
-            return Err(DiskError::Foreign { path, problem: problem.into() });
+            return Err(DiskError::damaged(self.segment.data.path(), "it has outgrown its index"));
         }
         self.segment.extend(header, aborted, self.index_interval_bytes, self.times_ms.1);
         self.segment.write_full_index_pages(&self.log.storage).await
