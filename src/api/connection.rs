@@ -55,6 +55,8 @@ struct Connection<H: Host> {
     listener: Str,
     produces: RefCell<VecDeque<produce::Pending>>,
     unanswered: Cell<usize>,
+    /// How many partitions had changed shards when those were routed.
+    shard_moves: Cell<u64>,
     unsent: RefCell<Output>,
     is_sending: Cell<bool>,
     is_reading: Cell<bool>,
@@ -74,6 +76,7 @@ pub(super) async fn serve<H: Host>(api: Rc<Api<H>>, accepted: Accepted<H::Socket
         listener,
         produces: RefCell::default(),
         unanswered: Cell::new(0),
+        shard_moves: Cell::new(0),
         unsent: RefCell::default(),
         is_sending: Cell::new(false),
         is_reading: Cell::new(true),
@@ -82,6 +85,7 @@ pub(super) async fn serve<H: Host>(api: Rc<Api<H>>, accepted: Accepted<H::Socket
         has_moved: Cell::new(false),
         activity: Cell::new(0),
     };
+    connection.api.shard.connections.update(|count| count + 1);
     let mut stages = pin!(zip(connection.read(), zip(connection.collect(), connection.send())));
     let stages = poll_fn(|context| {
         loop {
@@ -94,6 +98,7 @@ pub(super) async fn serve<H: Host>(api: Rc<Api<H>>, accepted: Accepted<H::Socket
     });
     or(stages, connection.close_when_idle()).await;
     connection.close();
+    connection.api.shard.connections.update(|count| count - 1);
 }
 
 impl<H: Host> Connection<H> {
@@ -133,6 +138,11 @@ impl<H: Host> Connection<H> {
         self.count_activity();
         let header = RequestHeader::peek(&frame.bytes)?;
         if header.api_key == ApiKey::PRODUCE {
+            if self.shard_moves.get() != self.api.shard.shard_moves() {
+                // By a newer route, this one could overtake those before it.
+                self.until(|| self.unanswered.get() == 0).await;
+                self.shard_moves.set(self.api.shard.shard_moves());
+            }
             let Frame { bytes, charge, capacity } = frame;
             let context = self.context(header, &bytes);
             let pending = produce::begin(&context, header, capacity, charge).await?;

@@ -5,7 +5,9 @@
 
 mod clean;
 mod coordinate;
+mod damage;
 mod follow;
+mod moving;
 mod produce;
 mod query;
 mod read;
@@ -20,7 +22,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use coordinate::Coordination;
+pub(super) use damage::Damage;
+use damage::Doubts;
 use event_listener::Event;
+pub(super) use moving::{Belongings, Moving};
 use produce::Produces;
 pub(super) use produce::produce;
 pub(crate) use produce::{Acks, Produced, Source, Writing};
@@ -35,6 +40,8 @@ pub(crate) use watch::Watch;
 use watch::Watchers;
 use writer::Work;
 
+use super::disks::Volume;
+use super::load::Traffic;
 use super::message::ControlMessage;
 use super::shard::Shard;
 use crate::config::{Settings, TopicConfig};
@@ -51,10 +58,11 @@ const TICK: Duration = Duration::from_millis(100);
 pub(super) struct Partition<H: Host> {
     host: H,
     control: Sender<ControlMessage>,
-    shard: Weak<Shard<H>>,
+    pub(super) shard: Weak<Shard<H>>,
     pub(super) id: PartitionId,
     pub(super) topic: Str,
     log: Rc<Log<H>>,
+    pub(super) volume: Rc<Volume>,
     replica: RefCell<Replica>,
     config: RefCell<Arc<TopicConfig>>,
     work: RefCell<Work>,
@@ -64,8 +72,11 @@ pub(super) struct Partition<H: Host> {
     watchers: RefCell<Watchers>,
     /// This partition's part of its shard's count of producers.
     producer_count: Cell<usize>,
+    /// Since the shard last took a sample.
+    pub(super) traffic: Cell<Traffic>,
+    has_left: Cell<bool>,
     is_ticking: Cell<bool>,
-    has_logged_read_error: Cell<bool>,
+    doubts: RefCell<Doubts>,
     /// For the rare waiters that have no queue of their own.
     progress: Event,
 }
@@ -101,6 +112,7 @@ impl<H: Host> Partition<H> {
             shard: Rc::downgrade(shard),
             id,
             topic,
+            volume: Rc::clone(shard.volume(log.path())),
             log,
             watchers: RefCell::new(Watchers::new(replica.high_watermark())),
             replica: RefCell::new(replica),
@@ -110,8 +122,10 @@ impl<H: Host> Partition<H> {
             verifications: RefCell::default(),
             coordination: RefCell::default(),
             producer_count: Cell::new(0),
+            traffic: Cell::default(),
+            has_left: Cell::new(false),
             is_ticking: Cell::new(false),
-            has_logged_read_error: Cell::new(false),
+            doubts: RefCell::default(),
             progress: Event::new(),
         })
     }
@@ -169,13 +183,20 @@ impl<H: Host> Partition<H> {
     /// Leaves a retired partition's log so that the next start reads none of it.
     pub(super) async fn close(&self) -> Result<(), DiskError> {
         self.quiesce().await;
-        if self.work.borrow().has_failed
-            || self.log.checkpointed() != (self.log.start_offset(), self.log.end_offset())
-        {
+        if self.work.borrow().has_failed {
+            return self.flush().await;
+        }
+        if self.log.checkpointed() != (self.log.start_offset(), self.log.end_offset()) {
             let point = self.log.capture(self.replica.borrow().derived());
             self.log.checkpoint(point, Urgency::Foreground).await?;
         }
         Ok(())
+    }
+
+    /// Puts a retired partition's log on the disk.
+    pub(super) async fn flush(&self) -> Result<(), DiskError> {
+        self.quiesce().await;
+        self.log.sync(Urgency::Foreground).await
     }
 
     /// Stops using a retired partition's directory, and returns it.
@@ -200,6 +221,9 @@ impl<H: Host> Partition<H> {
 
     /// Does what the replica's present state calls for.
     fn settle(self: &Rc<Self>) {
+        if self.has_left() {
+            return;
+        }
         let (high_watermark, hand_off) = {
             let mut replica = self.replica.borrow_mut();
             (replica.high_watermark(), replica.conclude_hand_off(|| self.host.now()))

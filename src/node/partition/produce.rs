@@ -1,10 +1,13 @@
 //! A produced batch, from its offset to its acknowledgement.
 
+mod carry;
+
 use std::cell::{LazyCell, RefCell};
 use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::Instant;
 
+pub(super) use carry::Unanswered;
 use futures_channel::oneshot;
 use protocol::records::{Batch, Rejection, TimestampType};
 use protocol::{ErrorCode, Offset, ProducerId, Str};
@@ -77,7 +80,7 @@ impl Refusable for Produced {
 
 /// Takes in one shard's part of a Produce request. The reply leaves when every batch has its answer.
 pub(in crate::node) fn produce<H: Host>(
-    shard: &Shard<H>,
+    shard: &Rc<Shard<H>>,
     Writing { acks, buffer_capacity, source }: Writing,
     Part { items, reply }: Part<Batch, Produced>,
 ) {
@@ -86,10 +89,13 @@ pub(in crate::node) fn produce<H: Host>(
         Rc::new(Answers { answers: RefCell::new(unanswered.collect()), reply: Some(reply) });
     let origin = LazyCell::new(|| Origin::new(buffer_capacity));
     for (place, (id, batch)) in items.into_iter().enumerate() {
+        let (source, slot) = (source.clone(), Slot(Rc::clone(&answers), place));
         if let Ok(partition) = shard.partition(id) {
             let batch = Appended::new(batch, || Origin::clone(&origin));
-            let (source, slot) = (source.clone(), Slot(Rc::clone(&answers), place));
             partition.arrive(Arrival::Batch(Offer { batch, acks, source, slot }));
+        } else {
+            let writing = Writing { acks, buffer_capacity, source };
+            shard.forward(id, slot.request(&shard.host, writing, id, batch));
         }
     }
 }
@@ -258,6 +264,9 @@ impl<H: Host> Partition<H> {
         }
         if let Source::Coordinator { bumps_epoch } = offer.source {
             return self.accept_marker(&mut offer.batch, bumps_epoch).map(|()| Accepted::New);
+        }
+        if !self.has_room() {
+            return Err(ErrorCode::KAFKA_STORAGE_ERROR);
         }
         let first_sequence =
             offer.transaction().and_then(|it| self.verifications.borrow().first_sequence(&it));
