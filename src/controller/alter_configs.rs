@@ -8,7 +8,9 @@ use protocol::{BrokerId, ErrorCode, Str};
 
 use super::Decision;
 use super::refusal::{Outcome, Refusal, check_batch, repeated, status};
-use crate::config::{Layers, Overrides, ResourceType, Scope, check_topic_overrides, quoted};
+use crate::config::{
+    Layers, Overrides, RESCUE_HOLD, ResourceType, Scope, check_topic_overrides, quoted,
+};
 use crate::metadata::{ConfigTarget, Image, Record, check_topic_name};
 
 /// More than Kafka has. Only a broker's can get this far, since they may have any name.
@@ -249,7 +251,9 @@ impl Change {
     }
 
     fn apply(&self, scope: Scope, old: &Overrides) -> Outcome<Overrides> {
-        let mut new = if self.replaces { Overrides::new() } else { old.clone() };
+        let mut new = old.clone();
+        // Only a request that names it ends the hold.
+        new.retain(|name, _| !self.replaces || name == RESCUE_HOLD);
         for Edit { name, config_operation, value } in &self.edits {
             let value = value.clone().unwrap_or_default();
             match *config_operation {

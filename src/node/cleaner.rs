@@ -9,7 +9,10 @@ use crate::log::Quota;
 
 impl<H: Host> Shard<H> {
     pub(super) async fn run_cleaner(self: Rc<Self>) {
-        while self.settings.cleaner_enabled {
+        if !self.settings.cleaner_enabled {
+            return;
+        }
+        loop {
             self.back_off().await;
             while let Some(partition) = self.dirtiest().await
                 && Box::pin(partition.clean(self.quota())).await

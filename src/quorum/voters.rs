@@ -8,6 +8,8 @@ protocol::message! {
     /// The voters, as one node knows them. Empty where the metadata is in ZooKeeper.
     pub(crate) struct Roll {
         pub(crate) generation: Generation,
+        /// The directory of the quorum's first founder. Two foundings may share a `cluster.id`.
+        pub(crate) founder: Option<Uuid>,
         /// Rises with each change.
         pub(crate) revision: u64,
         /// An address is missing until the log has it, and always in a quorum that cannot grow.
@@ -43,6 +45,12 @@ protocol::variants! {
 impl Roll {
     pub(crate) fn is_newer_than(&self, other: &Self) -> bool {
         (self.generation, self.revision) > (other.generation, other.revision)
+    }
+
+    /// Whether this is of a quorum that `known` has replaced, or that was founded apart from it.
+    pub(crate) fn is_foreign_to(&self, known: &Self) -> bool {
+        self.founder.zip(known.founder).is_some_and(|(own, other)| own != other)
+            && self.generation <= known.generation
     }
 
     pub(crate) fn addresses(&self) -> impl Iterator<Item = (BrokerId, &Address)> {

@@ -5,6 +5,8 @@ use std::process::Command;
 
 use harness::{Cluster, Metadata, Run, eventually};
 use protocol::ErrorCode;
+use protocol::messages::alter_configs::{AlterConfigsRequest, AlterConfigsResource};
+use protocol::messages::create_topics::CreateTopicsRequest;
 use protocol::messages::init_producer_id::InitProducerIdRequest;
 
 use crate::load::Load;
@@ -94,6 +96,19 @@ fn a_cluster_with_only_bootstrap_servers_is_founded_once() {
     load.verify(&cluster);
 }
 
+#[test]
+fn brokers_do_not_obey_a_second_founding_with_their_cluster_id() {
+    let mut cluster = started(prepare(1, Metadata::OnControllers(1), &[("cluster.id", "same")]));
+    cluster.kill(&[101]);
+    cluster.wipe(101);
+    cluster.start(&[101]);
+    cluster.node(1).wait_for_line("or was founded anew");
+    let topics = vec![counted("anew", 1, 1)];
+    let request = CreateTopicsRequest { topics, timeout_ms: 1, validate_only: false };
+    let refusal = cluster.connect().call_latest(&request).topics[0].error_code;
+    assert_eq!(refusal, ErrorCode::REQUEST_TIMED_OUT);
+}
+
 fn new_producer_id(cluster: &Cluster) -> i64 {
     let request = InitProducerIdRequest { transactional_id: None, ..Default::default() };
     let response = cluster.connect().call_latest(&request);
@@ -167,6 +182,9 @@ fn a_rescue_from_a_voter_that_was_behind_loses_no_record() {
     let printed = Command::new(BINARY).args(["dump", "--records"]).args(strays).run();
     assert!(printed.contains(r#"value="late""#), "{printed}");
 
+    // This request replaces all of the cluster's settings.
+    let resources = vec![AlterConfigsResource { resource_type: 4, ..Default::default() }];
+    cluster.connect().call_latest(&AlterConfigsRequest { resources, validate_only: false });
     cluster.wait_until_in_sync("brief");
     assert_eq!(consume(&cluster, "brief"), "kept\n");
     online(&cluster, "quorum release").run();

@@ -14,7 +14,7 @@ use crate::side::Side;
 /// The keys that shardlog serves. Each must have the same versions as in Kafka.
 const SERVED: &[i16] = &[
     0, 1, 2, 3, 8, 9, 10, 11, 12, 13, 14, 15, 16, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 32,
-    33, 35, 37, 42, 43, 44, 45, 46, 47, 55, 57, 60, 61, 64, 65, 66, 68, 69, 74, 75, 80, 81, 94,
+    33, 34, 35, 37, 42, 43, 44, 45, 46, 47, 55, 57, 60, 61, 64, 65, 66, 68, 69, 74, 75, 80, 81, 94,
 ];
 
 fn hello(name: &str, version: &str) -> ApiVersionsRequest {
@@ -31,7 +31,9 @@ pub fn api_versions(side: &mut Side) {
     let (served, others): (Vec<_>, Vec<_>) =
         response.api_keys.into_iter().partition(|api| SERVED.contains(&api.api_key.0));
     side.note("ranges", served);
-    side.differs("other APIs", others.is_empty(), [false, true]);
+    let are_shardlogs_own =
+        others.iter().all(|api| api.api_key.0 >= protocol::ApiKey::DESCRIBE_LAYOUT.0);
+    side.differs("other APIs", are_shardlogs_own, [false, true]);
 
     for (name, version) in [("test", "1.0"), ("", "1"), ("a", ""), ("a b", "1"), ("a", "1-")] {
         side.ask_all(&format!("software {name:?} {version:?}"), &hello(name, version));

@@ -149,5 +149,6 @@ pub fn loggers(side: &mut Side) {
     let mut mixed = requests::edit(TOPIC, "missing", &[("retention.ms", SET, Some("1"))]);
     mixed.resources.extend(requests::edit(LOGGER, "1", &[("root", SET, Some("ERROR"))]).resources);
     side.ask_latest("beside a topic", &mixed);
-    side.ask_latest("the new level", &requests::describe(LOGGER, "1", &["root"]));
+    let root = side.call(&requests::describe(LOGGER, "1", &["root"])).results[0].configs.remove(0);
+    side.note("the new level", (root.value, root.config_source));
 }

@@ -55,6 +55,7 @@ pub(super) struct Broker<H: Host, Q> {
 #[derive(Default)]
 pub(super) struct Applied {
     pub(super) image: Image,
+    pub(super) image_offset: MetadataOffset,
     /// Behind the image while logs are being created.
     pub(super) offset: MetadataOffset,
     /// What the controller has yet to hear of, or may need for an election.
@@ -275,8 +276,15 @@ impl<H: Host, Q: Quorum> Broker<H, Q> {
         layout.tend(image, self.findings.take().unwrap_or_default()).await;
         let is_complete = layout.apply(image, epoch).await;
         let (faults, leaderless) = (layout.faults(image), layout.leaderless().collect());
+        let image_offset = *offset;
         let offset = if is_complete { *offset } else { self.applied.borrow().offset };
-        self.applied.replace(Applied { image: image.clone(), offset, faults, leaderless });
+        self.applied.replace(Applied {
+            image: image.clone(),
+            image_offset,
+            offset,
+            faults,
+            leaderless,
+        });
         self.notify();
         Ok(is_complete)
     }

@@ -24,6 +24,7 @@ pub(super) struct Controllers {
     target: RefCell<Candidate>,
     /// Of the quorum that first answered this process.
     served_by: Cell<Option<Generation>>,
+    has_met_another: Cell<bool>,
 }
 
 impl Controllers {
@@ -35,6 +36,7 @@ impl Controllers {
             roll: RefCell::default(),
             target: RefCell::default(),
             served_by: Cell::default(),
+            has_met_another: Cell::default(),
         };
         controllers.target.replace(controllers.round(false).into_iter().next().unwrap_or_default());
         controllers
@@ -44,11 +46,20 @@ impl Controllers {
         self.roll.borrow()
     }
 
-    /// Returns false if this is the roll of a quorum that has been replaced.
+    /// Returns false if this is the roll of a quorum that this broker must not obey.
     pub(super) fn learn(&self, roll: Roll) -> bool {
-        let is_current = roll.generation >= self.roll().generation;
+        if roll.is_foreign_to(&self.roll()) {
+            if !self.has_met_another.replace(true) {
+                tracing::error!(
+                    "ignoring controllers of this cluster's id that are not of the quorum which \
+                     this broker knows from shardlog.voters: theirs has been replaced by a rescue, \
+                     or was founded anew"
+                );
+            }
+            return false;
+        }
         let is_first = self.roll().voters.is_empty();
-        if roll.is_newer_than(&self.roll()) || is_current && is_first {
+        if roll.is_newer_than(&self.roll()) || is_first {
             self.roll.replace(roll);
             if let Some(voter) = self.voters().into_iter().next().filter(|_| is_first)
                 && !self.voters().contains(&self.target())
@@ -56,7 +67,7 @@ impl Controllers {
                 self.target.replace(voter);
             }
         }
-        is_current
+        true
     }
 
     pub(super) fn note_answer(&self) {

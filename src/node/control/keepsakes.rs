@@ -47,7 +47,9 @@ impl<H: Host, Q: Quorum> Broker<H, Q> {
                 for (_, directory) in directories.online_logs() {
                     self.save(&directory.mount.path.join(VOTERS), &saved).await;
                 }
-            } else if self.link.silence() >= patience && copied != self.applied.borrow().offset {
+            } else if self.link.silence() >= patience
+                && copied != self.applied.borrow().image_offset
+            {
                 copied = self.copy_metadata(directories).await;
             }
         }
@@ -64,7 +66,7 @@ impl<H: Host, Q: Quorum> Broker<H, Q> {
     async fn copy_metadata(&self, directories: &Directories) -> MetadataOffset {
         let copy = MetadataCopy {
             generation: self.link.controllers.first_generation(),
-            offset: self.applied.borrow().offset,
+            offset: self.applied.borrow().image_offset,
             records: self.applied.borrow().image.records(),
         };
         if let Some((_, directory)) = directories.online_logs().next() {

@@ -203,6 +203,7 @@ impl<H: Host> Control<H> {
                     port: listener.advertised_port,
                 }),
                 auto_join: settings.auto_join,
+                is_used: directories.node_id().is_some(),
                 cluster_id: directories.cluster_id(),
                 election_timeout: settings.election_timeout,
                 snapshot_interval_bytes: RaftConfig::SNAPSHOT_INTERVAL_BYTES,

@@ -30,7 +30,7 @@ pub(crate) async fn found_quorum(
         if let Some(id) = cluster_id {
             return refusal(format!(
                 "is not to be a new cluster's, since {address} answers for the cluster {id:?}: \
-                 start this node, and it joins that one"
+                 start this node, and it joins that one. If that node is still empty, stop it first"
             ));
         }
     }
@@ -74,10 +74,9 @@ pub(crate) async fn plan_rescue<H: Host>(
     }
 
     for own in settings.log_dirs.iter().map(|directory| keepsakes::copy_in(directory)) {
-        match stored::load(host, &own).await {
-            Ok(Some(copy)) => rescue.consider(&own, copy)?,
-            // It is only a bonus.
-            Ok(None) | Err(_) => {}
+        // A damaged one must not stand in the way.
+        if let Ok(Some(copy)) = stored::load(host, &own).await {
+            rescue.consider(&own, copy)?;
         }
     }
     for path in copies {

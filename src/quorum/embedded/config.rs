@@ -24,6 +24,8 @@ pub(crate) struct RaftConfig {
     pub(crate) address: Option<Address>,
     /// Whether it asks for a vote when it first joins.
     pub(crate) auto_join: bool,
+    /// Whether this node's other directories have been in a cluster. It then founds no new one.
+    pub(crate) is_used: bool,
     /// What this node's other directories say.
     pub(crate) cluster_id: Option<Str>,
     /// A silent leader is replaced after one to two of these, and a silent connection after one.
@@ -40,11 +42,16 @@ impl RaftConfig {
         self.bootstrap.is_empty() && self.voters.iter().all(|&(id, _)| id == self.node_id)
     }
 
-    /// In order. Empty for a node that founds nothing.
+    /// In order.
     pub(super) fn founder_ids(&self) -> Vec<BrokerId> {
         let mut ids: Vec<_> = self.voters.iter().map(|&(id, _)| id).collect();
         ids.sort();
         if self.is_alone() { vec![self.node_id] } else { ids }
+    }
+
+    /// Those with whom this node would found a quorum now.
+    pub(super) fn cofounders(&self) -> Vec<BrokerId> {
+        if self.is_used { Vec::new() } else { self.founder_ids() }
     }
 
     pub(super) fn named_address(&self, node_id: BrokerId) -> Option<&Address> {

@@ -112,6 +112,14 @@ fn empty_voters_do_not_found_a_quorum_beside_one_that_remembers() {
 }
 
 #[test]
+fn a_node_that_has_been_in_a_cluster_founds_no_other() {
+    let mut rig = Rig::new(1, 3);
+    rig.nodes[0].config.is_used = true;
+    (0..3).for_each(|index| rig.start(index));
+    assert!(has_no_leader(&rig));
+}
+
+#[test]
 fn a_promotion_survives_a_power_cut() {
     let rig = Rig::running(1, 3);
     rig.wipe(0);

@@ -18,6 +18,7 @@ impl Voter {
         let ids = membership.voters.iter().map(|voter| voter.node_id);
         Roll {
             generation: self.generation,
+            founder: self.founders.first().map(|founder| founder.directory_id),
             revision: membership.revision,
             voters: ids.map(|id| (id, membership.address(id).cloned())).collect(),
         }

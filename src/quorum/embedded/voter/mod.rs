@@ -73,6 +73,7 @@ impl Voter {
         let founders = checkpoint.founders.clone();
         if founders.is_empty() {
             let founding = match config.voters.is_empty() {
+                _ if config.is_used => "this node has been in a cluster, and founds no other",
                 true => "a new cluster needs `shardlog quorum found` on one controller",
                 false => "a new cluster is founded once all the voters are up",
             };
@@ -225,7 +226,7 @@ impl Voter {
     pub(super) fn poll_write(&mut self, now: Instant) -> Result<Option<Write>, DecodeError> {
         if self.founders.is_empty()
             && let Some((founders, generation)) =
-                founding::decide(self.identity, &self.config.founder_ids(), &self.heard())
+                founding::decide(self.identity, &self.config.cofounders(), &self.heard())
         {
             return self.enter_quorum(founders, generation, now).map(Some);
         }
@@ -324,7 +325,7 @@ impl Voter {
             is_founded,
             roster: match is_founded {
                 true => self.founders.clone(),
-                false => founding::roster(self.identity, &self.config.founder_ids(), &self.heard()),
+                false => founding::roster(self.identity, &self.config.cofounders(), &self.heard()),
             },
             is_leader: self.consensus.leader() == Some(self.identity.node_id),
             address: self.config.own_address(),
