@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use clap::value_parser;
 use client::{Cluster, Target, check, only};
-use indicatif::ProgressBar;
+use indicatif::{ProgressBar, ProgressStyle};
 use protocol::balance::{
     Balance, BrokerBalance, DescribeBalanceRequest, Move, RebalanceRequest,
     ReleasePartitionsRequest, SetStandingRequest, Standing,
@@ -122,19 +122,23 @@ fn balance(cluster: &mut Cluster) -> Result<Balance, Error> {
             let why = if broker.state == "up" { "drained" } else { &broker.state };
             Err(format!("nothing is evened out while broker {} is {why}", broker.id))?;
         }
-        Ok(balance.is_settled && balance.plan.is_empty() && moving == 0)
+        Ok(balance.is_settled && balance.plan.is_empty())
     })?;
     Ok(balance)
 }
 
 fn await_drain(cluster: &mut Cluster, id: BrokerId) -> Result<(), Error> {
-    let mut leaders = 0;
+    let style = ProgressStyle::with_template("{wide_bar} {pos} of {len} leaderships");
+    let (style, mut leaders) = (style.expect("the template is valid"), 0);
     progress::watch(|bar| {
         let balance = ask(cluster, &STATUS)?;
         let broker = find(&balance, id).filter(|broker| broker.standing == Standing::Drained);
         let broker = broker.ok_or_else(|| "the drain was called off".to_owned())?;
         leaders = broker.leaders;
-        bar.set_message(format!("{leaders} leaderships left"));
+        let all = bar.length().unwrap_or(0).max(leaders as u64);
+        bar.set_style(style.clone());
+        bar.set_length(all);
+        bar.set_position(all - leaders as u64);
         Ok(broker.yieldable_leaders == 0)
     })?;
     if leaders > 0 {

@@ -198,7 +198,8 @@ fn verdict(outcome: Outcome) -> Verdict {
 }
 
 fn unregistered(outcome: Outcome) -> AdminResponse {
-    let (error_code, error_message) = status(outcome);
+    let (error_code, message) = status(outcome);
+    let error_message = Some(message.unwrap_or_default());
     let response = UnregisterBrokerResponse { error_code, error_message, throttle_time_ms: 0 };
     AdminResponse::UnregisterBroker(response)
 }

@@ -45,20 +45,25 @@ impl Revision<'_> {
     }
 }
 
-/// Whether the target has as many replicas in sync as the origin, or all that it can have.
+/// Whether the target has as many replicas in sync as the origin, or all that it can have. If the
+/// minimum is met now, the target must meet it by itself.
 fn has_arrived(partition: &Partition) -> bool {
     let Partition { adding, removing, isr, .. } = partition;
-    let (mut unwanted, mut wanted) = (adding.clone(), adding.clone());
-    unwanted.retain(|id| removing.contains(id));
-    wanted.retain(|id| !removing.contains(id));
+    let (unwanted, wanted): (Vec<BrokerId>, Vec<_>) =
+        adding.iter().partition(|id| removing.contains(id));
     let shrinks = adding.len() < removing.len();
     wanted.iter().all(|id| isr.contains(id))
         && (!shrinks || partition.target().all(|id| isr.contains(&id)))
+        && (isr.len() < partition.min_isr as usize || target_meets_minimum(partition))
         && unwanted.iter().all(|&id| is_spare(partition, id))
 }
 
 /// Whether a replica that was to be added is not needed to reach the minimum.
 fn is_spare(partition: &Partition, id: BrokerId) -> bool {
+    !partition.is_whole(id) || target_meets_minimum(partition)
+}
+
+fn target_meets_minimum(partition: &Partition) -> bool {
     let in_sync = partition.target().filter(|id| partition.isr.contains(id)).count();
-    !partition.is_whole(id) || in_sync >= partition.target().count().min(partition.min_isr as usize)
+    in_sync >= partition.target().count().min(partition.min_isr as usize)
 }

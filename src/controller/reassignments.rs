@@ -108,7 +108,7 @@ fn respond(
     });
     Response {
         allow_replication_factor_change: request.allow_replication_factor_change,
-        error_message: None,
+        error_message: request.topics.is_empty().then(Default::default),
         responses: responses.collect(),
         ..Response::default()
     }

@@ -65,6 +65,12 @@ impl Partition {
         self.isr.contains(&id) || self.eligible.contains(&id)
     }
 
+    /// Whether this replica's catching up may let a move delete another. It must then sync its copy
+    /// first, or old records could be left in its memory alone.
+    pub fn awaits(&self, id: BrokerId) -> bool {
+        self.is_moving() && !self.removing.contains(&id) && !self.isr.contains(&id)
+    }
+
     pub fn has_removed(&self, id: BrokerId) -> bool {
         self.former.iter().any(|&(former, _)| former == id)
     }

@@ -31,8 +31,7 @@ struct Follower {
     /// Its latest fetch, and the leader's end then. None until it fetches in this epoch.
     last: Option<(FollowerFetch, Instant, Offset)>,
     caught_up_at: Option<Instant>,
-    /// What it must have synced before it joins. An added replica lets another be deleted, and
-    /// old records must not then be in its memory alone.
+    /// What it must have synced before it joins, if a move awaits it.
     must_sync: Offset,
 }
 
@@ -87,7 +86,7 @@ impl Leadership {
         for &id in state.replicas.iter().filter(|&&id| id != own_id) {
             if self.follower(id).is_none() {
                 let caught_up_at = state.isr.contains(&id).then_some(now);
-                let must_sync = if state.adding.contains(&id) { committed } else { Offset::NONE };
+                let must_sync = if state.awaits(id) { committed } else { Offset::NONE };
                 self.followers.push(Follower { id, last: None, caught_up_at, must_sync });
             }
         }

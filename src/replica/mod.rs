@@ -153,9 +153,8 @@ impl Replica {
         matches!(self.role, Role::Follower)
     }
 
-    /// Whether a move is adding this replica, which has yet to catch up.
-    pub(crate) fn is_arriving(&self) -> bool {
-        self.state.adding.contains(&self.id) && !self.state.is_whole(self.id)
+    pub(crate) fn is_awaited_by_move(&self) -> bool {
+        self.state.awaits(self.id)
     }
 
     /// Takes in newer state. Returns whether the role has ended, so that [`Self::take_role`] is due.
@@ -169,7 +168,7 @@ impl Replica {
         }
         if self.state.leader_epoch != old.leader_epoch {
             // It may have been removed and added again unawares. No cleaner has waited for it since.
-            if self.is_arriving() {
+            if self.state.adding.contains(&self.id) && !self.state.is_whole(self.id) {
                 self.copied_in.get_or_insert(LeaderEpoch::NONE);
             }
             (self.role, self.leaders_settled_offset) = (Role::Between, Offset::NONE);

@@ -127,8 +127,8 @@ fn under_way(side: &mut Side) {
 }
 
 fn unregister(side: &mut Side) {
-    for id in [7, -1, 2, 2] {
-        side.ask_all(&format!("broker {id}"), &UnregisterBrokerRequest { broker_id: BrokerId(id) });
+    for (label, id) in [("unknown", 7), ("negative", -1), ("down", 2), ("again", 2)] {
+        side.ask_all(label, &UnregisterBrokerRequest { broker_id: BrokerId(id) });
     }
     show(side, "unregistered");
     side.ask_latest("to that broker", &alter(TOPIC, &[(0, Some(&[2]))]));

@@ -53,9 +53,9 @@ pub(super) struct Piece<'a> {
     pub holders: Vec<usize>,
     pub size_bytes: Option<u64>,
     pub rate: Rate,
-    /// It has a leader, is not pinned, and is in no move or step.
+    /// It has a leader, is not pinned, is in no step, and is not being copied.
     pub is_free: bool,
-    /// All its replicas are in sync, on brokers that stay.
+    /// It is in no move, and all its replicas are in sync on brokers that stay.
     is_sound: bool,
     leader: Option<usize>,
 }
@@ -188,8 +188,11 @@ impl<'a> Board<'a> {
         let (piece, (size_bytes, rate)) = (self.pieces.len(), outlook.measure(id));
         let holders = Vec::from_iter(state.target().map(|id| places[&id]));
         let leader = places.get(&state.leader).copied();
-        let is_free = leader.is_some() && !state.is_pinned && !state.is_moving();
+        // A move that has made its copies may be waiting for a replica that needs rebuilding.
+        let behind = || state.adding.iter().filter(|id| !state.isr.contains(id));
+        let is_free = leader.is_some() && !state.is_pinned && behind().next().is_none();
         let is_sound = state.isr.len() == state.replicas.len()
+            && !state.is_moving()
             && state.successor == BrokerId::NONE
             && holders.iter().all(|&holder| self.holders[holder].role == Role::Serving);
         holders.iter().for_each(|&holder| self.holders[holder].pieces.push(piece));
@@ -197,8 +200,9 @@ impl<'a> Board<'a> {
         self.count(piece, |total, part| total.saturating_add(part));
 
         state.removing.iter().for_each(|id| self.holders[places[id]].is_shedding = true);
-        if state.is_balancers_move() {
-            state.adding.iter().for_each(|id| self.start_copy(piece, places[id]));
+        // A move that waits for a broker to return must hold up no other.
+        if state.is_balancers_move() && leader.is_some() && behind().next().is_some() {
+            behind().for_each(|id| self.start_copy(piece, places[id]));
             self.plan.yielding.extend(&state.removing);
         } else if let Some(leader) = leader.filter(|_| state.successor != BrokerId::NONE) {
             self.holders[leader].hand_offs += 1;

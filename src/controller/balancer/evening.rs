@@ -54,10 +54,10 @@ pub(super) async fn leaders(board: &mut Board<'_>, pace: &mut impl Pace) {
             return;
         }
         match find_chain(board, from, below, pace).await {
-            Some(chain) => {
+            Ok(chain) => {
                 chain.into_iter().for_each(|(piece, to)| board.hand_off(piece, to, Aim::Leaders));
             }
-            None => givers.retain(|&other| other != from),
+            Err(reached) => givers.retain(|other| *other != from && !reached.contains(other)),
         }
     }
 }
@@ -88,13 +88,13 @@ fn choose_replica(board: &Board, from: usize, to: usize) -> Option<usize> {
 }
 
 /// The fewest hand-offs, each a piece and its new leader, that take one leadership from `from` to a
-/// broker with fewer than `below`.
+/// broker with fewer than `below`. Or else the brokers within reach, which can get no further.
 async fn find_chain(
     board: &Board<'_>,
     from: usize,
     below: usize,
     pace: &mut impl Pace,
-) -> Option<Vec<(usize, usize)>> {
+) -> Result<Vec<(usize, usize)>, Vec<usize>> {
     let (mut reached_by, mut frontier) = (BTreeMap::new(), vec![from]);
     while !frontier.is_empty() {
         let mut next = Vec::new();
@@ -113,11 +113,11 @@ async fn find_chain(
         if let Some(end) = least.filter(|&to| board.holders[to].leaders < below) {
             let link = |to: usize| Some((*reached_by.get(&to)?, to));
             let before = |&(piece, _): &(usize, usize)| link(board.pieces[piece].holders[0]);
-            return Some(std::iter::successors(link(end), before).collect());
+            return Ok(std::iter::successors(link(end), before).collect());
         }
         frontier = next;
     }
-    None
+    Err(reached_by.into_keys().collect())
 }
 
 fn mean_and_slack(board: &Board, count: fn(&Holder) -> usize) -> (usize, usize) {

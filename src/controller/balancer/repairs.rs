@@ -95,7 +95,7 @@ pub(super) async fn relieve_disks(board: &mut Board<'_>, pace: &mut impl Pace) {
 /// Moves a replica to the broker in the emptiest rack that has the fewest. If that one is busy it
 /// waits, since a second best would mean a second copy.
 fn rehome(board: &mut Board, piece: usize, from: usize, mates_max: usize, aim: Aim) -> bool {
-    if !board.can_send(piece) {
+    if !board.can_send(piece) || !board.serving().any(|to| board.can_receive(to)) {
         return false;
     }
     let rank = |to: usize| {

@@ -143,12 +143,18 @@ impl World {
         let (mut copies, holdings) = (BTreeMap::<_, usize>::new(), self.holdings());
         for (id, state) in self.cluster.image.partitions().filter(|(_, it)| it.is_balancers_move())
         {
-            *copies.entry(("to", state.adding[0])).or_default() += 1;
+            let Some(&to) = state.adding.iter().find(|id| !state.isr.contains(id)) else {
+                continue;
+            };
+            if state.leader == BrokerId::NONE {
+                continue;
+            }
+            *copies.entry(("to", to)).or_default() += 1;
             *copies.entry(("from", state.leader)).or_default() += 1;
-            if let Some(total) = self.disk_bytes.get(&state.adding[0])
+            if let Some(total) = self.disk_bytes.get(&to)
                 && !before.partition(id).unwrap().is_moving()
             {
-                assert!(holdings[&state.adding[0]].used_bytes * 100 <= total * 80, "{state:?}");
+                assert!(holdings[&to].used_bytes * 100 <= total * 80, "{state:?}");
             }
         }
         assert!(copies.values().all(|&count| count <= COPIES_MAX), "{copies:?}");
@@ -307,6 +313,22 @@ fn a_rolling_restart_moves_nothing_and_a_broker_that_stays_down_is_rebuilt() {
     world.cluster.handle(stand(4, Standing::Member));
     world.settle();
     assert_eq!((world.copies(), world.range(|it| it.replicas)), (6, (8, 8)));
+}
+
+#[test]
+fn a_decommission_that_waits_for_dead_replicas_goes_on_once_they_are_rebuilt() {
+    let mut world = World::new(6, 0);
+    let id = world.lay_out(&[&[1, 2, 3]])[0];
+    world.cluster.handle(configure("a", MIN_ISR, Some("2")));
+    world.cluster.kill(2);
+    world.cluster.kill(3);
+    world.cluster.handle(stand(1, Standing::Leaving));
+    world.settle();
+    assert_eq!(
+        BTreeSet::from_iter(&world.cluster.image.partition(id).unwrap().isr),
+        ids(&[4, 5, 6]).iter().collect()
+    );
+    assert_eq!(world.cluster.image.broker(BrokerId(1)), None);
 }
 
 #[test]

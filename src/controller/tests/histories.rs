@@ -69,6 +69,12 @@ impl History {
                 let count = self.random.choice([None, Some("1"), Some("2"), Some("3")]).unwrap();
                 Call::Admin(configure(if self.random.bool() { "a" } else { "" }, MIN_ISR, count))
             }
+            17 if self.seed % 2 == 1 => {
+                let mut brokers = Vec::from_iter(1..=BROKERS);
+                self.random.shuffle(&mut brokers);
+                let target = brokers.get(..self.random.usize(1..=6));
+                Call::Admin(reassignments::reassign(self.random.i32(0..3), target))
+            }
             _ => self.random.choice(&self.sent).cloned().unwrap_or(Call::Wait(0)),
         };
         self.sent.push(call.clone());
@@ -154,6 +160,8 @@ impl History {
 
     /// What the call, now that it has had an effect, says of the logs.
     fn follow(&mut self, call: &Call, id: PartitionId, old: &Partition, new: &Partition) {
+        let added = new.replicas.iter().filter(|it| !old.replicas.contains(it));
+        self.lacking.extend(added.map(|&broker| (id, broker)));
         match call {
             Call::Register(Registration { broker, whole, .. }) if !whole.contains(&id) => {
                 self.lacking.insert((id, broker.id));
@@ -189,7 +197,11 @@ impl History {
             let epoch = broker(new.leader).epoch;
             *self.led.entry((id, new.leader_epoch)).or_insert(epoch) == epoch
         };
+        let returns = |it: &BrokerId| old.former.contains(&(*it, old.leader_epoch));
+        let is_new_epoch = new.leader != old.leader || new.replicas.iter().any(returns);
+        let removes = old.replicas.iter().any(|it| !new.replicas.contains(it));
         let rules = [
+            ("a replica goes while there is no leader", has_leader || !removes),
             (
                 "a trusted replica lacks records",
                 trusted.all(|&it| !self.lacking.contains(&(id, it))),
@@ -222,7 +234,7 @@ impl History {
             ("two processes lead one epoch", same_process),
             (
                 "the leader epoch is wrong",
-                new.leader_epoch.0 == old.leader_epoch.0 + i32::from(new.leader != old.leader),
+                new.leader_epoch.0 == old.leader_epoch.0 + i32::from(is_new_epoch),
             ),
             (
                 "the partition epoch is wrong",
@@ -247,6 +259,8 @@ impl History {
                 let admit = Change::Admit((BrokerId(broker), self.cluster.epoch(broker)));
                 self.deliver(Call::Propose(self.cluster.proposal(id, admit)));
             }
+            self.deliver(Call::Propose(self.cluster.proposal(id, Change::HandOff)));
+            assert!(!self.cluster.image.partition(id).unwrap().is_moving(), "seed {}", self.seed);
             self.deliver(Call::Admin(elect(PREFERRED, None)));
             self.deliver(Call::Propose(self.cluster.proposal(id, Change::HandOff)));
             let Partition { leader, isr, replicas, .. } = self.cluster.image.partition(id).unwrap();

@@ -102,6 +102,16 @@ fn the_factor_shrinks_only_once_all_that_stay_are_in_sync() {
 }
 
 #[test]
+fn no_replica_goes_that_the_minimum_counts_on() {
+    let (mut cluster, id) = placed(&[1, 2, 3], "2");
+    cluster.change(id, Change::Drop(ids(&[2, 3])));
+    cluster.grant(reassign(0, Some(&[4, 2, 3])));
+    assert_eq!(cluster.admit(id, 4), ["0: leader 1 isr 1,4 adding 4 removing 1 min 2 at 0/3"]);
+    cluster.admit(id, 3);
+    assert_eq!(cluster.change(id, Change::HandOff), ["0: leader 4 isr 4,3 min 2 at 1/5"]);
+}
+
+#[test]
 fn the_minimum_rises_with_the_factor_only_at_the_end() {
     let (mut cluster, id) = placed(&[1], "2");
     cluster.grant(reassign(0, Some(&[1, 2, 3])));

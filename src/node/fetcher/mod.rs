@@ -187,9 +187,9 @@ impl<H: Host> Fetcher<H> {
                 session.forget(id);
                 return true;
             };
-            // Compaction waits to hear of the sync.
+            // Compaction and moves wait to hear of the sync.
             let awaits_sync = fetch.synced_offset < fetch.fetch_offset
-                && (partition.is_compacted() || partition.is_arriving());
+                && (partition.sync_if_awaited() || partition.is_compacted());
             session.ask(id, fetch);
             awaits_sync
         });

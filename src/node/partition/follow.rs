@@ -109,10 +109,6 @@ impl<H: Host> Partition<H> {
                     self.replica.borrow_mut().follow_settled_offset(answer.settled_offset);
                     let high_watermark = self.replica.borrow().high_watermark();
                     self.advance_start(answer.log_start_offset.min(high_watermark));
-                    // Its leader admits a new replica only once that has synced its copy.
-                    if high_watermark >= answer.high_watermark && self.is_arriving() {
-                        self.sync_in_background();
-                    }
                     self.settle();
                 }
                 return appended;
@@ -121,6 +117,15 @@ impl<H: Host> Partition<H> {
         }
         self.written().await;
         Ok(())
+    }
+
+    /// Has a replica that a move awaits synced, or its leader would not admit it. False for any other.
+    pub(in crate::node) fn sync_if_awaited(self: &Rc<Self>) -> bool {
+        let is_awaited = self.replica.borrow().is_awaited_by_move();
+        if is_awaited {
+            self.sync_in_background();
+        }
+        is_awaited
     }
 
     /// Comes before the first fetch from a leader, which would count as progress.

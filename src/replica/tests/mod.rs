@@ -3,6 +3,7 @@
 mod epochs;
 mod hand_off;
 mod in_sync;
+mod moves;
 mod producers;
 mod transactions;
 

@@ -31,14 +31,14 @@ impl<H: Host> Layout<H> {
         listing::replay_journals(&self.host, image, directories, own_id).await?;
         let mut found = listing::find_partitions(&self.host, image, directories).await?;
         let (directories, registered) = (&*directories, image.broker(own_id));
-        let is_known = image.known_brokers().any(|broker| broker.id == own_id);
-        if let Some(&directory) = found.values().next().filter(|_| !is_known) {
+        let last_registration = image.known_brokers().find(|broker| broker.id == own_id);
+        if let Some(&directory) = found.values().next().filter(|_| last_registration.is_none()) {
             let problem =
                 "holds partitions, and the cluster's metadata knows nothing of this broker";
             return Err(directories.logs()[directory].refusal(problem));
         }
         let mut directory_ids = Vec::from_iter(directories.online_logs().map(|(_, it)| it.id));
-        let known = registered.iter().flat_map(|broker| &broker.directories);
+        let known = last_registration.iter().flat_map(|broker| &broker.directories);
         let absent = Vec::from_iter(known.filter(|id| !directory_ids.contains(id)).copied());
         let is_any_offline = directory_ids.len() < directories.logs().len();
         let is_whole = |place: usize| {
