@@ -6,6 +6,7 @@ mod proxy;
 use std::fs;
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
+use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 
@@ -47,6 +48,7 @@ impl Ensemble {
             let ensemble = Ensemble::start(3, &[("forceSync", "no")], "");
             // A static is never dropped. This one's input closes when the test process ends.
             let mut janitor = Command::new("/bin/sh");
+            janitor.process_group(0);
             janitor.args(["-c", r#"read -r _; rm -rf "$0""#]).arg(ensemble.home.path());
             (ensemble, janitor.stdin(Stdio::piped()).spawn().expect("cannot start /bin/sh"))
         });
