@@ -6,8 +6,8 @@ and free of charge, a warm-up until they are quiet and, as a lone broker, the be
 two thread settings. `speed` stands for the workloads that produce and consume, and
 `features` for those of groups, transactions and compaction. `idle` watches a broker start
 and do nothing. `failover` stops each of three brokers under Kafka's Java producer, with
-every core open to all. `partitions`, `stock`, `shards`, `disturbance`, `moves` and
-`memory` are studies with a table each, which docs/bench.md describes.
+every core open to all. `partitions`, `stock`, `shards`, `disturbance`, `moves`,
+`growth` and `memory` are studies with a table each, which docs/bench.md describes.
 
 Trust only ratios from one run, on a host that is otherwise idle.
 """

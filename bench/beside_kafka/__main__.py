@@ -15,6 +15,7 @@ import beside_kafka
 from . import (
     disturbance,
     failover,
+    growth,
     memory,
     moves,
     partitions,
@@ -97,6 +98,7 @@ def plan(
         "shards": partial(shards.study, rig, args.shards_seconds, args.rounds),
         "disturbance": partial(disturbance.study, rig, args.backlog_mib, args.rounds),
         "moves": partial(moves.study, rig, args.moves),
+        "growth": partial(growth.study, rig, args.growth_mib),
         "memory": partial(memory.study, rig, args.memory_seconds),
     }
     return parts + [
@@ -199,6 +201,7 @@ def parse_args() -> argparse.Namespace:
         ("--shards-seconds", positive, 2.0, "`shards`: the length of a round"),
         ("--backlog-mib", count, 2048, "`disturbance`: each round's backlog"),
         ("--moves", count, 1000, "`moves`: how many"),
+        ("--growth-mib", count, 24, "`growth`: the size of each partition"),
         ("--memory-seconds", positive, 600.0, "`memory`: how long the load lasts"),
     ):
         add(flag, type=kind, default=default, help=meaning)

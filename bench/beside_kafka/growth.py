@@ -78,7 +78,8 @@ def add_broker(cluster: Cluster) -> Broker:
     """One that does not vote."""
     model = cluster.brokers[0].directory
     broker = Broker(4, next(free_ports()), model.with_name("4"))
-    own = f"process.roles=broker\nnode.id=4\nlisteners=PLAINTEXT://127.0.0.1:{broker.port}\n"
+    own = "process.roles=broker\nnode.id=4\n"
+    own += f"listeners=PLAINTEXT://127.0.0.1:{broker.port}\n"
     properties = (model / "server.properties").read_text()
     shared = re.sub(r"(?m)^(process\.roles|node\.id|listeners)=.*\n", "", properties)
     broker.directory.mkdir()
@@ -161,11 +162,13 @@ class Producer:
         for place, (connection, waiting) in enumerate(self.links):
             if connection not in ready:
                 continue
-            code, sent = connection.receive().after_topic().take(">iih")[2], waiting.popleft()
+            _, _, code = connection.receive().after_topic().take(">iih")
+            sent = waiting.popleft()
             if code in wire.NOT_YET_SERVED:
                 if self.leaders[sent.partition] == place:
                     self.leaders[sent.partition] = (place + 1) % len(self.links)
                 self.send(sent)
             else:
                 wire.check("producing", code)
-                self.latencies_ms.append((sent.due, (time.monotonic() - sent.due) * 1000))
+                latency_ms = (time.monotonic() - sent.due) * 1000
+                self.latencies_ms.append((sent.due, latency_ms))

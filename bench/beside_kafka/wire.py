@@ -55,9 +55,13 @@ class Connection:
         return view
 
     def create_topic(
-        self, topic: str, partitions: int, configs: Mapping[str, object]
+        self,
+        topic: str,
+        partitions: int,
+        configs: Mapping[str, object],
+        factor: int = 1,
     ) -> None:
-        body = one(topic) + struct.pack(">ihii", partitions, 1, 0, len(configs))
+        body = one(topic) + struct.pack(">ihii", partitions, factor, 0, len(configs))
         body += b"".join(string(k) + string(str(v)) for k, v in configs.items())
         self.send(CREATE_TOPICS, 2, body + struct.pack(">i?", TIMEOUT_MS, False))
         check(f"creating {topic}", self.receive().skip(4).after_topic().take(">h")[0])

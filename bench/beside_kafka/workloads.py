@@ -46,7 +46,7 @@ SPEED = [
 ]
 
 # Measurements with a module and a table of their own.
-STUDIES = ["partitions", "stock", "shards", "disturbance", "moves", "memory"]
+STUDIES = ["partitions", "stock", "shards", "disturbance", "moves", "growth", "memory"]
 
 HEARTBEAT_MS = 500
 

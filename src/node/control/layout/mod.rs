@@ -1,11 +1,19 @@
 //! Which shard and directory each of this broker's replicas has, kept in step with the metadata.
 
+mod faults;
+mod balance;
+mod departures;
 mod load;
+mod moves;
+mod placing;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use faults::Fault;
+pub(super) use faults::Faults;
+pub(super) use balance::Balancer;
 pub(super) use load::Inventory;
 use protocol::{BrokerEpoch, BrokerId, LeaderEpoch, PartitionIndex, Str, TopicId};
 
@@ -14,7 +22,7 @@ use crate::config::{Settings, TopicConfig};
 use crate::host::Host;
 use crate::metadata::{Image, Partition, PartitionId, Topic};
 use crate::node::message::{Mailboxes, Message};
-use crate::node::reconcile::{self, Change, Outcome};
+use crate::node::reconcile::{Change, Outcome};
 use crate::node::view::{Home, ShardId, Target, TopicRoutes, View};
 
 /// Creating a log takes several syncs. Doing only so many at a time keeps a large new topic from
@@ -31,8 +39,11 @@ pub(super) struct Layout<H: Host> {
     /// How many replicas each has.
     shard_loads: Vec<usize>,
     directory_loads: Vec<usize>,
-    /// With the directory that is left of each, if any.
-    offline: BTreeMap<PartitionId, Option<PathBuf>>,
+    /// Of each directory, when one was last chosen.
+    usable_bytes: Vec<u64>,
+    faults: BTreeMap<PartitionId, Fault>,
+    /// How many directories were offline when their replicas were last closed.
+    closed_directories: usize,
     leaderless: BTreeMap<PartitionId, (Target, LeaderEpoch)>,
 }
 
@@ -52,6 +63,8 @@ struct Placed {
 struct Plan {
     assignments: Vec<(Target, Change)>,
     creations: usize,
+    /// The replicas that have moved to other brokers.
+    departed: Vec<PartitionId>,
 }
 
 impl<H: Host> Layout<H> {
@@ -66,9 +79,11 @@ impl<H: Host> Layout<H> {
         Self {
             shard_loads: vec![0; mailboxes.shards.len()],
             directory_loads: vec![0; paths.len()],
+            usable_bytes: vec![0; paths.len()],
             topics: BTreeMap::new(),
             view: View::default(),
-            offline: BTreeMap::new(),
+            faults: BTreeMap::new(),
+            closed_directories: 0,
             leaderless: BTreeMap::new(),
             host,
             settings,
@@ -91,6 +106,13 @@ impl<H: Host> Layout<H> {
         // Removals end first, since a new topic may have the name of a deleted one.
         let removals = self.plan_removals(image).await;
         self.reconcile(removals).await;
+        let may_need_logs = |topic: &Arc<Topic>| {
+            let placed = self.topics.get(&topic.id).filter(|placed| placed.is_complete);
+            placed.is_none_or(|placed| placed.homes.len() < topic.partitions.len())
+        };
+        if image.topics().any(may_need_logs) {
+            self.measure_room().await;
+        }
 
         let (before, now) = (self.view.image.layers(&self.settings), image.layers(&self.settings));
         let defaults_changed = (before.cluster, before.broker) != (now.cluster, now.broker);
@@ -104,17 +126,18 @@ impl<H: Host> Layout<H> {
             }
         }
         self.reconcile(plan.assignments).await;
-        for id in changed {
-            let Placed { name, config, homes, .. } = &self.topics[&id];
-            self.view.insert(TopicRoutes {
-                id,
-                name: name.clone(),
-                config: Arc::clone(config),
-                homes: homes.clone(),
-            });
-        }
+        changed.into_iter().for_each(|id| self.route(id));
+        self.forget_pointless_moves().await;
         self.publish(image, broker_epoch).await;
+        self.remove_departed(plan.departed, broker_epoch).await;
         self.topics.values().all(|placed| placed.is_complete)
+    }
+
+    /// Brings a topic's homes into the view.
+    fn route(&mut self, id: TopicId) {
+        let Placed { name, config, homes, .. } = &self.topics[&id];
+        let (name, config, homes) = (name.clone(), Arc::clone(config), homes.clone());
+        self.view.insert(TopicRoutes { id, name, config, homes });
     }
 
     async fn publish(&mut self, image: &Image, broker_epoch: BrokerEpoch) {
@@ -134,9 +157,7 @@ impl<H: Host> Layout<H> {
             for (index, home) in (0..).map(PartitionIndex).zip(placed.homes) {
                 let id = PartitionId { topic_id, index };
                 removals.extend(home.target(id).map(|target| (target, Change::Remove)));
-                if let Some(Some(path)) = self.offline.remove(&id) {
-                    reconcile::discard(&self.host, path).await;
-                }
+                self.forget_fault(id).await;
             }
         }
         removals
@@ -160,7 +181,11 @@ impl<H: Host> Layout<H> {
                     continue;
                 }
                 plan.creations += 1;
-                (*home, before) = (self.place(id, state, &mut spread, None).into(), None);
+                let directory = self.choose_directory(image);
+                (*home, before) = (self.place(id, state, &mut spread, directory).into(), None);
+            }
+            if *home != Home::Elsewhere && state.has_removed(self.settings.node_id) {
+                plan.departed.push(id);
             }
             let Some(target) = home.target(id).filter(|_| before != Some(state)) else { continue };
             match state.leader {
@@ -190,9 +215,9 @@ impl<H: Host> Layout<H> {
             self.leaderless.remove(&id);
             if let Some(placed) = self.topics.get_mut(&id.topic_id) {
                 placed.homes[id.index.0 as usize] = Home::Elsewhere;
-                if outcome == Some(Outcome::Offline) {
-                    let name = placed.name.clone();
-                    self.take_offline(id, Some(self.path(&name, target)));
+                let name = placed.name.clone();
+                if let Some(fault) = Fault::of(outcome, self.path(&name, target)) {
+                    self.take_offline(id, fault);
                 }
             }
             false
@@ -205,13 +230,12 @@ impl<H: Host> Layout<H> {
         partition: PartitionId,
         state: &Partition,
         spread: &mut Spread,
-        directory: Option<usize>,
+        directory: usize,
     ) -> Target {
         let is_preferred = state.replicas.first() == Some(&self.settings.node_id);
         let of_topic = &mut spread.0[usize::from(is_preferred)];
-        let shard =
-            least((0..of_topic.len()).map(|shard| (of_topic[shard], self.shard_loads[shard])));
-        let directory = directory.unwrap_or_else(|| least(self.directory_loads.iter()));
+        let near = self.shards_near(directory).into_iter();
+        let shard = near.min_by_key(|&it| (of_topic[it], self.shard_loads[it])).unwrap_or(0);
         of_topic[shard] += 1;
         self.shard_loads[shard] += 1;
         self.directory_loads[directory] += 1;
@@ -237,9 +261,4 @@ fn partitions(topic: &Topic) -> impl Iterator<Item = (PartitionId, &Partition)> 
     (0..)
         .map(|index| PartitionId { topic_id: topic.id, index: PartitionIndex(index) })
         .zip(&topic.partitions)
-}
-
-/// The place of the first smallest load.
-fn least(loads: impl Iterator<Item = impl Ord>) -> usize {
-    loads.enumerate().min_by(|a, b| a.1.cmp(&b.1)).map_or(0, |(place, _)| place)
 }
