@@ -17,6 +17,7 @@ use bytes::{BufMut, Bytes};
 use protocol::Wire;
 use protocol::records::crc32c;
 pub(crate) use room::{MissingSpares, with_room};
+use rustix::io::Errno;
 
 use crate::host::{Clock, Disk, Open, Urgency};
 
@@ -69,9 +70,16 @@ impl DiskError {
             && !matches!(self, Self::Io { action: "sync", .. })
     }
 
+    /// Whether the host lacks descriptors or memory just now, which says nothing about the disk.
+    pub(crate) fn is_shortage(&self) -> bool {
+        let Self::Io { source, .. } = self else { return false };
+        matches!(Errno::from_io_error(source), Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM))
+    }
+
     /// Whether something that was stored cannot be had back.
     pub(crate) fn is_damage(&self) -> bool {
         matches!(self, Self::Damaged { .. } | Self::Io { action: "read", .. })
+            && !self.is_shortage()
             || self.is_not_found()
     }
 
@@ -82,6 +90,7 @@ impl DiskError {
         self.kind().is_some_and(|kind| !of_names.contains(&kind))
             && !self.is_full()
             && !self.is_damage()
+            && !self.is_shortage()
     }
 }
 
@@ -175,6 +184,17 @@ mod tests {
     protocol::message! {
         struct Old { count: i64 }
         struct New { count: i64, extra: i32 [versions 1..] = 7 }
+    }
+
+    #[test]
+    fn a_shortage_of_the_host_blames_neither_the_disk_nor_a_file() {
+        let error = |action, errno: Errno| {
+            Err::<(), _>(io::Error::from(errno)).during(action, Path::new("/data")).unwrap_err()
+        };
+        for errno in [Errno::MFILE, Errno::NFILE, Errno::NOMEM] {
+            assert!(!error("open", errno).is_disk_fault() && !error("read", errno).is_damage());
+        }
+        assert!(error("open", Errno::IO).is_disk_fault() && error("read", Errno::IO).is_damage());
     }
 
     impl Stored for Old {

@@ -133,7 +133,10 @@ impl<H: Host> Log<H> {
         // A log that was being emptied may still have its old segments.
         let was_changing =
             checkpoint.is_cut || has(unsettled::FILE_NAME) && leftovers.torn_bytes == 0;
-        if on_bad_batch != OnBadBatch::Cut && had_checkpoint && !was_changing {
+        // Removing the checkpoint of the only copy is how an operator asks for the cut.
+        let may_cut = on_bad_batch == OnBadBatch::Cut
+            || on_bad_batch == OnBadBatch::Salvage && !had_checkpoint;
+        if !may_cut && !was_changing {
             log.check_leftovers(&leftovers, scan).await?;
         }
         let must_save = std::mem::take(&mut checkpoint.is_cut) || !had_checkpoint;

@@ -1,6 +1,6 @@
 //! Damage is found, and is told from an unfinished write.
 
-use super::recovery::with_unvouched;
+use super::recovery::{CHECKPOINT, with_unvouched};
 use super::*;
 
 /// Each field that the CRC does not cover, a field that it does, the records, and a lost sector.
@@ -46,6 +46,16 @@ fn a_bad_batch_that_others_follow_is_never_cut_after_a_mere_kill() {
             assert_eq!((rig.machine.read_file(path), rig.bases("log")), (bytes, vec![0, 10, 20]));
         }
     }
+}
+
+#[test]
+fn a_missing_checkpoint_allows_a_cut_only_of_the_only_copy() {
+    let rig = Rig::with_log(25);
+    rig.machine.remove(CHECKPOINT);
+    let (path, bytes) = spoil(&rig, 22, |batch| batch[..512].fill(0));
+    assert!(open(&rig, OnBadBatch::Refuse).is_err());
+    assert_eq!(rig.machine.read_file(path), bytes);
+    rig.assert_holds(&open(&rig, OnBadBatch::Salvage).unwrap(), 0..22);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 
 use super::*;
 
-const CHECKPOINT: &str = "/data/topic-0/checkpoint";
+pub(super) const CHECKPOINT: &str = "/data/topic-0/checkpoint";
 
 /// Opening fails with this in its message, and changes nothing.
 #[track_caller]

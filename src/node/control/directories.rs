@@ -219,6 +219,7 @@ impl Directories {
             if !self.disks.is_offline(place) {
                 match gauge.look(host, (place, &mount.path), reserve_bytes, &self.disks).await {
                     Ok(wanted) => pause = pause.min(wanted),
+                    Err(error) if error.is_shortage() => {}
                     Err(error) => _ = self.disks.fail(&error),
                 }
             }
