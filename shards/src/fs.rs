@@ -6,13 +6,15 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_lock::Semaphore;
 use bytes::Bytes;
+use futures_lite::future::or;
 use io_uring::{opcode, squeue, types};
 
-use crate::helper;
 use crate::ring::{self, Gather};
+use crate::{helper, sleep};
 
 /// Syncs hold a kernel worker each for long, so they may have only half: writes need the rest.
 const SYNCS_MAX: usize = ring::WORKERS_MAX as usize / 2;
@@ -213,17 +215,31 @@ pub async fn rename(from: &Path, to: &Path) -> io::Result<()> {
     unsafe { ring::submit(entry, paths) }.await.0.map(drop)
 }
 
-/// Removes a file's name. Freeing its pages keeps a core busy, which on one of the ring's workers
-/// would hold up the shard.
+/// Removes a file's name.
 pub async fn remove_file(path: &Path) -> io::Result<()> {
-    let path = path.to_owned();
-    helper::run_in_background(move || std::fs::remove_file(path)).await
+    /// The janitor serves all disks, and one of them may hang.
+    const JANITOR_PATIENCE: Duration = Duration::from_millis(100);
+    let _share = BACKGROUND_SYNCS.with(Arc::clone).acquire_arc().await;
+    // Whoever lets go of a file last frees its pages, which keeps a core busy. On one of the ring's
+    // workers that would hold up the shard.
+    let last_hold = File::open_with(path, libc::O_PATH | libc::O_NOFOLLOW).await;
+    unlink(path, 0).await?;
+    let freed = helper::run_in_background(move || last_hold.map(drop));
+    or(async { _ = freed.await }, sleep(JANITOR_PATIENCE)).await;
+    Ok(())
 }
 
 /// Removes an empty directory.
 pub async fn remove_dir(path: &Path) -> io::Result<()> {
-    let path = path.to_owned();
-    helper::run_in_background(move || std::fs::remove_dir(path)).await
+    let _share = BACKGROUND_SYNCS.with(Arc::clone).acquire_arc().await;
+    unlink(path, libc::AT_REMOVEDIR).await
+}
+
+async fn unlink(path: &Path, flags: i32) -> io::Result<()> {
+    let path = c_path(path)?;
+    let entry = opcode::UnlinkAt::new(HERE, path.as_ptr()).flags(flags).build();
+    // SAFETY: the path is held.
+    unsafe { ring::submit(entry, path) }.await.0.map(drop)
 }
 
 /// Lists a directory in the order of its names, following symbolic links.

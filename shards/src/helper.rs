@@ -9,7 +9,9 @@ use async_lock::Semaphore;
 use futures_channel::oneshot;
 use rustix::thread::{CpuSet, sched_setaffinity};
 
-const JOBS_MAX: usize = 64;
+const HELPER_JOBS_MAX: usize = 64;
+/// Each of these holds a descriptor.
+const JANITOR_JOBS_MAX: usize = 2;
 
 /// Longer than the default on any host. From Linux 6.12 on, a thread with a shorter slice preempts
 /// this one as soon as it wakes. Unlike a lower priority, that cannot starve it.
@@ -19,8 +21,8 @@ type Job = Box<dyn FnOnce() + Send>;
 
 thread_local! {
     static CORES: Cell<Option<CpuSet>> = const { Cell::new(None) };
-    static HELPER: Helper = Helper::new("helper", || ());
-    static JANITOR: Helper = Helper::new("janitor", give_way);
+    static HELPER: Helper = Helper::new("helper", HELPER_JOBS_MAX, || ());
+    static JANITOR: Helper = Helper::new("janitor", JANITOR_JOBS_MAX, give_way);
 }
 
 pub(crate) fn place(cores: CpuSet) {
@@ -64,8 +66,8 @@ struct Helper {
 }
 
 impl Helper {
-    fn new(name: &'static str, prepare: fn()) -> Self {
-        Self { name, prepare, jobs: RefCell::new(None), room: Arc::new(Semaphore::new(JOBS_MAX)) }
+    fn new(name: &'static str, jobs_max: usize, prepare: fn()) -> Self {
+        Self { name, prepare, jobs: RefCell::new(None), room: Arc::new(Semaphore::new(jobs_max)) }
     }
 
     fn jobs(&self) -> io::Result<mpsc::Sender<Job>> {
