@@ -133,7 +133,9 @@ impl Controller {
         let floor = image.last_generated_broker_id().max(self.settings.reserved_broker_id_max);
         let is_voter = |id| self.settings.voters.iter().any(|voter| voter.id == id);
         let mut above = (floor.0..i32::MAX).map(|id| BrokerId(id + 1));
-        match above.find(|&id| image.broker(id).is_none() && !is_voter(id)) {
+        // Those that were drawn from ZooKeeper have left no other trace.
+        let is_known = |id| image.known_brokers().any(|broker| broker.id == id);
+        match above.find(|&id| !is_known(id) && !is_voter(id)) {
             Some(last) => {
                 Decision { records: vec![Record::BrokerIds(BrokerIdsRecord { last })], reply: last }
             }

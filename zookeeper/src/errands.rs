@@ -29,6 +29,8 @@ pub fn draw_number(config: &Config, belonging: &Belonging) -> Result<(Str, i32),
 
 pub fn export(config: &Config, belonging: &Belonging) -> Result<Export, Error> {
     Sessions::new(config).persist(async |tree| {
+        // A server that lags may not have seen the log closed, and voters would get different copies.
+        tree.catch_up().await?;
         let cluster_id = founding::enter(tree, belonging).await?;
         let (mut log, mut entries, mut offset) = (Log::open(tree).await?, Vec::new(), 0);
         while offset != log.head.end {

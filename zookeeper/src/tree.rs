@@ -82,6 +82,11 @@ impl<'a> Tree<'a> {
         unless_missing(self.client.get_data(&self.locate(path)).await)
     }
 
+    /// Has this session's server catch up with the ensemble's leader.
+    pub(crate) async fn catch_up(&self) -> Result<(), Error> {
+        unless_missing(self.client.sync("/").await).map(drop)
+    }
+
     pub(crate) async fn children(&self, path: &str) -> Result<Option<Vec<String>>, Error> {
         unless_missing(self.client.list_children(&self.locate(path)).await)
     }
