@@ -400,7 +400,9 @@ def index_module(names: list[str], apis: list[str]) -> str:
         f"//! Kafka's messages, a module for each API. {NOTICE}\n\n"
         + "".join(f"pub mod {snake_case(name)};\n" for name in names)
         + "\n#[cfg(test)]\ncrate::tests::test_apis! {\n"
-        + "".join(f"    {snake_case(api)}::{api}Request{oracle(api)},\n" for api in apis)
+        + "".join(
+            f"    {snake_case(api)}::{api}Request{oracle(api)},\n" for api in apis
+        )
         + "}\n"
     )
 

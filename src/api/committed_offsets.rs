@@ -93,7 +93,7 @@ async fn commit<H: Host>(
         let group_id = call.request.group_id.clone();
         let outcome = match call.transaction {
             Some(_) => context.coordinate_named(&group_id, call).await,
-            None => context.coordinate(&group_id, call).await,
+            None => context.shard.coordinate(&group_id, call).await,
         };
         if let Err(error) = outcome {
             let partitions = answers.iter_mut().flat_map(|topic| &mut topic.partitions);
@@ -212,7 +212,7 @@ async fn fetch<H: Host>(
     }
     let (group_id, needs_ids) = (request.group_id.clone(), is_by_id && request.topics.is_none());
     let mut topics =
-        context.coordinate(&group_id, FetchOffsets { request, requires_stable }).await?;
+        context.shard.coordinate(&group_id, FetchOffsets { request, requires_stable }).await?;
     if needs_ids {
         topics.retain_mut(|it| image.topic(&it.name).map(|known| it.topic_id = known.id).is_some());
     }

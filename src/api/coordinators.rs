@@ -9,7 +9,7 @@ use protocol::{BrokerId, ErrorCode, Str};
 use super::cluster::{address, is_unfenced};
 use super::{Context, metadata};
 use crate::config::InternalTopic;
-use crate::coordinator::{Call, Kind};
+use crate::coordinator::Kind;
 use crate::host::Host;
 
 const BATCHES_FROM: i16 = 4;
@@ -104,24 +104,5 @@ fn settings_of<'a, H: Host>(context: &Context<'a, H>, kind: Kind) -> &'a Interna
     match kind {
         Kind::Group => &context.shard.settings.offsets_topic,
         Kind::Transaction => &context.shard.settings.transactions_topic,
-    }
-}
-
-impl<H: Host> Context<'_, H> {
-    /// Calls the coordinator of a group or a transactional id, if it is on this broker.
-    pub(super) async fn coordinate<C: Call>(
-        &self,
-        key: &str,
-        call: C,
-    ) -> Result<C::Answer, ErrorCode> {
-        self.shard.coordinate(key, call).await
-    }
-
-    /// Calls every coordinator of its kind that is on this broker.
-    pub(super) async fn coordinate_all<C: Call + Clone>(
-        &self,
-        call: C,
-    ) -> Vec<Result<C::Answer, ErrorCode>> {
-        self.shard.coordinate_all(call).await
     }
 }

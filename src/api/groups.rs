@@ -41,7 +41,7 @@ impl<H: Host> Context<'_, H> {
     ) -> Result<C::Answer, ErrorCode> {
         match group_id {
             "" => Err(ErrorCode::INVALID_GROUP_ID),
-            _ => self.coordinate(group_id, call).await,
+            _ => self.shard.coordinate(group_id, call).await,
         }
     }
 
@@ -62,7 +62,7 @@ pub(super) async fn join_group<H: Host>(
         return JoinGroup::refusal(ErrorCode::INVALID_SESSION_TIMEOUT, request.member_id);
     }
     let join = JoinGroup::new(request, context.version, context.client());
-    let answer = context.coordinate(&group_id, join).await;
+    let answer = context.shard.coordinate(&group_id, join).await;
     answer.unwrap_or_else(|error| JoinGroup::refusal(error, Str::default()))
 }
 
@@ -127,7 +127,7 @@ pub(super) async fn consumer_group_heartbeat<H: Host>(
     if let Err(refusal) = heartbeat.check(context.version, settings) {
         return refusal.into();
     }
-    let answer = context.coordinate(&group_id, heartbeat).await;
+    let answer = context.shard.coordinate(&group_id, heartbeat).await;
     answer.unwrap_or_else(|error| Refusal::from(error).into())
 }
 
@@ -141,7 +141,7 @@ pub(super) async fn list_groups<H: Host>(
     request: ListGroupsRequest,
 ) -> ListGroupsResponse {
     let mut groups = Vec::new();
-    for answer in context.coordinate_all(ListGroups::new(&request)).await {
+    for answer in context.shard.coordinate_all(ListGroups::new(&request)).await {
         match answer {
             Ok(listed) => groups.extend(listed),
             Err(ErrorCode::NOT_COORDINATOR) => {}
@@ -157,7 +157,8 @@ pub(super) async fn describe_groups<H: Host>(
 ) -> DescribeGroupsResponse {
     let mut groups = Vec::new();
     for group_id in distinct(request.groups) {
-        let answer = context.coordinate(&group_id, DescribeClassicGroup(group_id.clone())).await;
+        let answer =
+            context.shard.coordinate(&group_id, DescribeClassicGroup(group_id.clone())).await;
         let mut group = answer.unwrap_or_else(|error_code| {
             let blank = describe_groups::DescribedGroup { group_id, ..Default::default() };
             match error_code {
@@ -219,7 +220,7 @@ pub(super) async fn delete_groups<H: Host>(
 ) -> DeleteGroupsResponse {
     let mut results = Vec::new();
     for group_id in distinct(request.groups_names) {
-        let answer = context.coordinate(&group_id, DeleteGroup(group_id.clone())).await;
+        let answer = context.shard.coordinate(&group_id, DeleteGroup(group_id.clone())).await;
         let error_code = answer.err().unwrap_or(ErrorCode::NONE);
         results.push(DeletableGroupResult { group_id, error_code, error_message: None });
     }

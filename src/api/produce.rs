@@ -23,6 +23,7 @@ use crate::node::{Acks, Joined, Produced, Shard, Source, Target, TopicRoutes, Wr
 
 const TOPIC_IDS_FROM: i16 = 13;
 const LEADER_HINTS_FROM: i16 = 10;
+const STORAGE_ERRORS_FROM: i16 = 4;
 const ABORTABLE_FROM: i16 = 11;
 const TRANSACTIONS_V2_FROM: i16 = 12;
 
@@ -190,7 +191,12 @@ fn explain(error: ErrorCode, version: i16) -> (ErrorCode, Option<&'static str>) 
     const OUTSIDE: &str = "The batch does not belong to an open transaction of this partition.";
     const UNVERIFIED: &str = "The transaction's coordinator cannot vouch for the batch just now.";
     const CROWDED: &str = "The broker remembers too many producers: see shard.producer.ids.max.";
+    const NO_DISK: &str = "The partition's log directory is full or has failed.";
     match error {
+        ErrorCode::KAFKA_STORAGE_ERROR if version < STORAGE_ERRORS_FROM => {
+            (ErrorCode::NOT_LEADER_OR_FOLLOWER, None)
+        }
+        ErrorCode::KAFKA_STORAGE_ERROR => (error, Some(NO_DISK)),
         ErrorCode::INVALID_TXN_STATE => (error, Some(OUTSIDE)),
         ErrorCode::TRANSACTION_ABORTABLE if version < ABORTABLE_FROM => {
             (ErrorCode::INVALID_TXN_STATE, Some(OUTSIDE))

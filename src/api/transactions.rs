@@ -210,7 +210,7 @@ pub(super) async fn list_transactions<H: Host>(
         return refused(ErrorCode::INVALID_REGULAR_EXPRESSION);
     };
     let (mut response, mut slice) = (ListTransactionsResponse::default(), Slice::default());
-    for answer in context.coordinate_all(ListTransactions::new(&request)).await {
+    for answer in context.shard.coordinate_all(ListTransactions::new(&request)).await {
         let states = match answer {
             Ok(states) => states,
             // Its partition has moved, and the client asks every broker.
@@ -237,7 +237,7 @@ async fn ask<H: Host, C: Call>(
     if transactional_id.is_empty() {
         return Err(ErrorCode::INVALID_REQUEST);
     }
-    context.coordinate(transactional_id, call).await
+    context.shard.coordinate(transactional_id, call).await
 }
 
 /// Older versions have another code for a fenced producer.

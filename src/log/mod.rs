@@ -48,15 +48,17 @@ use aborted::RecentAborts;
 pub(crate) use append::Appended;
 pub(crate) use checkpoint::RecoveryPoint;
 pub(crate) use clean::{Cleaned, Owner, Quota};
+pub(crate) use copy::{
+    Interruption, LogCopy, Permit, WholeCopy, future_name, parse_future_name, supersedes,
+};
 pub(crate) use damage::OnBadBatch;
-pub(crate) use copy::{Interruption, LogCopy, Permit, WholeCopy, future_name, parse_future_name, supersedes};
 pub(crate) use directory::{DirectoryName, remove_directory, set_aside, topic_id_in};
 pub(crate) use dump::dump_for;
 pub(crate) use epochs::EpochEnd;
 use epochs::Epochs;
 use files::OpenFiles;
 use health::{Health, Lock};
-pub(crate) use journal::{check_journals, replay_journals};
+pub(crate) use journal::{FILES_MAX as JOURNAL_FILES_MAX, check_journals, replay_journals};
 use journal::{Journal, Membership};
 use protocol::records::BatchHeader;
 use protocol::{LeaderEpoch, Offset, TopicId};

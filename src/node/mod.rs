@@ -2,8 +2,11 @@
 //! them which. This is where the rules of `replica` and `controller` meet the disk and the network.
 
 mod broker_link;
+mod chores;
 mod cleaner;
 mod control;
+mod controller_calls;
+mod coordinators;
 mod couriers;
 mod disks;
 mod fetch;
@@ -15,6 +18,7 @@ mod markers;
 mod message;
 mod moves;
 mod partition;
+mod producer_ids;
 mod reconcile;
 mod rota;
 mod scatter;

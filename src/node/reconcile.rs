@@ -120,20 +120,19 @@ impl<H: Host> Shard<H> {
         };
         let rules = (&*config, on_bad_batch);
         let mut replica = Replica::new(self.settings.node_id);
-        let log = match Log::open(&self.storage, path.clone(), id.topic_id, rules, &mut replica)
-            .await
-        {
-            Ok(Some(log)) => log,
-            Ok(None) => return Ok(Outcome::Absent),
-            Err(damage @ DiskError::Damaged { .. }) if is_replaceable => {
-                let aside = log::set_aside(&self.host, &path, "stray").await?;
-                tracing::error!(
-                    "{damage}; moved it to {aside:?}, and will copy it from another replica"
-                );
-                return Ok(Outcome::Absent);
-            }
-            Err(error) => return Err(error),
-        };
+        let log =
+            match Log::open(&self.storage, path.clone(), id.topic_id, rules, &mut replica).await {
+                Ok(Some(log)) => log,
+                Ok(None) => return Ok(Outcome::Absent),
+                Err(damage @ DiskError::Damaged { .. }) if is_replaceable => {
+                    let aside = log::set_aside(&self.host, &path, "stray").await?;
+                    tracing::error!(
+                        "{damage}; moved it to {aside:?}, and will copy it from another replica"
+                    );
+                    return Ok(Outcome::Absent);
+                }
+                Err(error) => return Err(error),
+            };
         if sync {
             log.sync(Urgency::Foreground).await?;
         }

@@ -5,41 +5,29 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
 
 use event_listener::Event;
-use futures_util::future::join_all;
 use protocol::messages::add_partitions_to_txn::AddPartitionsToTxnTransaction;
 use protocol::messages::describe_producers::ProducerState;
 use protocol::messages::write_txn_markers::WritableTxnMarker;
 use protocol::records::Batch;
-use protocol::{BrokerEpoch, BrokerId, ErrorCode, PartitionIndex, ProducerId};
+use protocol::{BrokerEpoch, ErrorCode};
 use shards::Budget;
 
 use super::couriers::Couriers;
 use super::disks::Volume;
 use super::fetcher::Fetchers;
 use super::load::Meter;
-use super::message::{ControlMessage, Mailboxes, Message, Part, ShardInbox};
+use super::message::{Mailboxes, Message, Part, ShardInbox};
 use super::moves::Forwarding;
 use super::partition::{self, Answer, Partition, Produced, Query, Writing};
 use super::scatter::{self, Joined, Refusable};
 use super::verifier::Questions;
-use super::view::{ShardId, Target, TopicRoutes, View};
+use super::view::{ShardId, Target, View};
 use crate::config::{LiveSettings, Settings};
-use crate::controller::{AdminRequest, AdminResponse};
-use crate::coordinator::{Call, Kind, pack, partition_of};
-use crate::host::{Host, Slice, timeout};
-use crate::log::Storage;
+use crate::host::Host;
+use crate::log::{JOURNAL_FILES_MAX, Storage};
 use crate::metadata::{Image, PartitionId};
-use crate::quorum::{QuorumDescription, Refusal, VoterChange};
-
-/// After one to two of these, an idle log holds no descriptor and no tail, and after one its
-/// segments have all that the journal had.
-const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
-
-/// Below this many producer ids, a shard with a transaction coordinator asks for a new block.
-const PRODUCER_IDS_STOCK: i64 = 100;
 
 pub(crate) struct Shard<H: Host> {
     pub(crate) host: H,
@@ -75,7 +63,7 @@ pub(crate) struct Shard<H: Host> {
     pub(super) marker_couriers: Couriers<H, WritableTxnMarker>,
     pub(super) producer_ids: RefCell<Range<i64>>,
     /// Lets one request at a time ask for the next block of them.
-    producer_id_turn: async_lock::Semaphore,
+    pub(super) producer_id_turn: async_lock::Semaphore,
 }
 
 impl<H: Host> Shard<H> {
@@ -88,7 +76,8 @@ impl<H: Host> Shard<H> {
         files_max: usize,
     ) -> Rc<Self> {
         let memory_bytes = settings.shard_memory_bytes;
-        let journal_bytes = settings.journal_bytes / settings.log_dirs.len() as u64 / 2;
+        let journal_bytes =
+            settings.journal_bytes / settings.log_dirs.len() as u64 / JOURNAL_FILES_MAX;
         Rc::new(Self {
             storage: Storage::new(
                 host.clone(),
@@ -127,29 +116,7 @@ impl<H: Host> Shard<H> {
 
     /// Handles messages until the control thread says to exit.
     pub(crate) async fn run(self: Rc<Self>, ShardInbox(_, mut inbox): ShardInbox<H::File>) {
-        let settings = Arc::clone(&self.settings);
-        let shard = Rc::clone(&self);
-        self.host.spawn(async move {
-            loop {
-                shard.fail_directory(&shard.storage.reclaim_journal().await);
-            }
-        });
-        let disks = Arc::clone(&self.mailboxes.disks);
-        self.storage.when_full(move |error| _ = disks.report(error));
-        self.every(SWEEP_INTERVAL, async |shard| {
-            shard.storage.sweep();
-            shard.question_couriers.sweep();
-            shard.marker_couriers.sweep();
-        });
-        self.visit_every(settings.retention_check_interval, |partition, _| partition.apply_retention());
-        self.visit_every(settings.checkpoint_interval, |partition, _| partition.record_syncs());
-        self.visit_every(settings.replica_lag_max / 2, Partition::drop_laggards);
-        let stall = (settings.replica_lag_max / 6).clamp(SWEEP_INTERVAL / 10, SWEEP_INTERVAL);
-        self.visit_every(stall, Partition::check_stalled_followers);
-        self.host.spawn(Rc::clone(&self).prepare_for_cleaning());
-        self.host.spawn(Rc::clone(&self).run_cleaner());
-        self.host.spawn(Rc::clone(&self).measure_load());
-        self.host.spawn(Rc::clone(&self).run_scrubber());
+        self.start_chores();
         loop {
             match inbox.receive().await {
                 Message::Exit => return,
@@ -179,114 +146,12 @@ impl<H: Host> Shard<H> {
         self.scatter(items, Message::DescribeProducers).await.answers().await
     }
 
-    /// Calls the coordinator of a group or a transactional id, if it is on this broker.
-    pub(crate) async fn coordinate<C: Call>(
-        self: &Rc<Self>,
-        key: &str,
-        call: C,
-    ) -> Result<C::Answer, ErrorCode> {
-        let target = self
-            .view()
-            .routes(C::KIND.topic(), None)
-            .and_then(|routes| routes.target(partition_of(key, routes.partition_count())));
-        self.call(target.map_err(|_| ErrorCode::NOT_COORDINATOR)?, call).await
-    }
-
-    /// Calls every coordinator of its kind that is on this broker.
-    pub(crate) async fn coordinate_all<C: Call + Clone>(
-        self: &Rc<Self>,
-        call: C,
-    ) -> Vec<Result<C::Answer, ErrorCode>> {
-        let (view, topic) = (self.view(), C::KIND.topic());
-        let count = view.routes(topic, None).map_or(0, TopicRoutes::partition_count);
-        let led = (0..count as i32)
-            .map(PartitionIndex)
-            .filter(|&index| view.leader(topic, index) == Some(self.settings.node_id));
-        let targets = led.filter_map(|index| view.target(topic, index).ok());
-        join_all(targets.map(|target| self.call(target, call.clone()))).await
-    }
-
     pub(crate) async fn query(
         self: &Rc<Self>,
         queries: impl IntoIterator<Item = Result<(Target, Query), ErrorCode>>,
     ) -> Vec<Answer> {
         let queries = queries.into_iter().map(|query| query.map_err(Answer::refused));
         self.scatter(queries, Message::Query).await.answers().await
-    }
-
-    /// Has the controller decide, and waits until this broker shows the outcome.
-    pub(crate) async fn administer(&self, request: AdminRequest) -> Option<AdminResponse> {
-        self.mailboxes.ask_control(|reply| ControlMessage::Admin(request, reply)).await
-    }
-
-    pub(crate) async fn ask_balancer(&self, errand: super::Errand) -> Option<protocol::balance::Balance> {
-        self.mailboxes.ask_control(|reply| ControlMessage::Balance(errand, reply)).await
-    }
-
-    pub(crate) async fn describe_quorum(&self) -> Option<QuorumDescription> {
-        self.mailboxes.ask_control(ControlMessage::DescribeQuorum).await
-    }
-
-    pub(crate) async fn change_voters(
-        &self,
-        change: VoterChange,
-        patience: Duration,
-    ) -> Result<(), Refusal> {
-        let message = |reply| ControlMessage::ChangeVoters(change, patience, reply);
-        self.mailboxes.ask_control(message).await.unwrap_or_else(|| {
-            Err(Refusal::new(ErrorCode::REQUEST_TIMED_OUT, "No active controller answered in time."))
-        })
-    }
-
-    /// The one that ZooKeeper names, or `NONE`.
-    pub(crate) fn elected_controller(&self) -> BrokerId {
-        BrokerId(self.mailboxes.elected.load(std::sync::atomic::Ordering::Relaxed))
-    }
-
-    /// An id that no producer has had, unless the controller cannot be reached.
-    pub(crate) async fn new_producer_id(&self) -> Option<ProducerId> {
-        let from_block = async {
-            self.refill_producer_ids(1).await;
-            self.producer_ids.borrow_mut().next().map(ProducerId)
-        };
-        timeout(&self.host, self.settings.session_timeout, from_block).await.flatten()
-    }
-
-    /// Keeps ids at hand for coordinators, which cannot wait for them.
-    pub(super) fn stock_producer_ids(self: &Rc<Self>) {
-        if self.lacks_producer_ids(PRODUCER_IDS_STOCK)
-            && self.producer_id_turn.try_acquire().is_some()
-        {
-            let shard = Rc::clone(self);
-            self.host.spawn(async move {
-                let refill = shard.refill_producer_ids(PRODUCER_IDS_STOCK);
-                timeout(&shard.host, shard.settings.session_timeout, refill).await;
-            });
-        }
-    }
-
-    async fn refill_producer_ids(&self, count_min: i64) {
-        let _turn = self.producer_id_turn.acquire().await;
-        if self.lacks_producer_ids(count_min)
-            && let Some(block) = self.mailboxes.ask_control(ControlMessage::ProducerIds).await
-        {
-            self.producer_ids.replace(block);
-        }
-    }
-
-    fn lacks_producer_ids(&self, count_min: i64) -> bool {
-        let ids = self.producer_ids.borrow();
-        ids.end - ids.start < count_min
-    }
-
-    async fn call<C: Call>(
-        self: &Rc<Self>,
-        target: Target,
-        call: C,
-    ) -> Result<C::Answer, ErrorCode> {
-        let (call, answer) = pack(call);
-        self.send(target.shard, Message::Coordinate(target.partition, call)).await;
-        answer.await
     }
 
     pub(super) async fn send(self: &Rc<Self>, owner: ShardId, message: Message<H::File>) {
@@ -377,38 +242,6 @@ impl<H: Host> Shard<H> {
         connections_max.store(live.connections_max, std::sync::atomic::Ordering::Relaxed);
         if self.live.replace(live) != live {
             self.live_changed.notify(usize::MAX);
-        }
-    }
-
-    fn tell_coordinators(&self, view: &View) {
-        let partitions = self.partitions.borrow();
-        for topic in Kind::ALL.into_iter().filter_map(|kind| view.image.topic(kind.topic())) {
-            let id = |index| PartitionId { topic_id: topic.id, index: PartitionIndex(index) };
-            partitions.range(id(0)..=id(i32::MAX)).for_each(|(_, it)| it.metadata_changed());
-        }
-    }
-
-    fn every(self: &Rc<Self>, interval: Duration, chore: impl AsyncFn(&Self) + 'static) {
-        let shard = Rc::clone(self);
-        self.host.spawn(async move {
-            loop {
-                shard.host.sleep(interval.max(Duration::from_millis(1))).await;
-                chore(&shard).await;
-            }
-        });
-    }
-
-    /// One timer serves all the partitions, so that an idle one has none.
-    fn visit_every(self: &Rc<Self>, interval: Duration, visit: fn(&Rc<Partition<H>>, &Settings)) {
-        self.every(interval, async move |shard| shard.visit(visit).await);
-    }
-
-    pub(super) async fn visit(&self, visit: fn(&Rc<Partition<H>>, &Settings)) {
-        let partitions: Vec<_> = self.partitions.borrow().values().cloned().collect();
-        let mut slice = Slice::default();
-        for partition in partitions {
-            visit(&partition, &self.settings);
-            slice.pace(&self.host).await;
         }
     }
 }

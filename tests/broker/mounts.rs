@@ -46,7 +46,9 @@ impl Filesystem {
             shell.wait();
             let (test, why) = (std::thread::current(), shell.stderr());
             let test = test.name().unwrap_or_default();
-            writeln!(io::stderr(), "NOT RUN on {kind:?}: {test} may not mount one: {why}").unwrap();
+            // Unlike `eprintln!`, this is shown for a test that passes.
+            let notice = format!("NOT RUN on {kind:?}: {test} may not mount one: {why}\n");
+            io::stderr().write_all(notice.as_bytes()).unwrap();
             return None;
         }
         symlink(format!("/proc/{}/cwd/point", shell.pid()), path).unwrap();

@@ -71,11 +71,8 @@ pub fn set_for_cluster(client: &mut Client, name: &str, value: &str) {
 fn configure(client: &mut Client, (resource_type, owner): (i8, &str), name: &str, value: &str) {
     let config =
         AlterableConfig { name: name.into(), value: Some(value.into()), ..Default::default() };
-    let resource = AlterConfigsResource {
-        resource_type,
-        resource_name: owner.into(),
-        configs: vec![config],
-    };
+    let resource =
+        AlterConfigsResource { resource_type, resource_name: owner.into(), configs: vec![config] };
     let request =
         IncrementalAlterConfigsRequest { resources: vec![resource], validate_only: false };
     assert_eq!(client.call_latest(&request).responses[0].error_code, ErrorCode::NONE);

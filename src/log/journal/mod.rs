@@ -36,7 +36,7 @@ use crate::stored::{DiskError, During};
 pub(super) const FILE_PREFIX: &str = "shardlog.journal-";
 
 /// For each directory. With this many, appends go straight to their segments, which pushes back.
-const FILES_MAX: usize = 2;
+pub(crate) const FILES_MAX: u64 = 2;
 
 /// How many logs write out their staged bytes at once.
 const CONCURRENT_LOGS: usize = 8;
@@ -106,7 +106,7 @@ impl<H: Host> Journal<H> {
         let mut open = self.open.borrow_mut();
         if !open.iter().any(|file| is_there(&file))
             && !self.is_abandoned(directory)
-            && self.retired.borrow().iter().filter(is_there).count() < FILES_MAX
+            && self.retired.borrow().iter().filter(is_there).count() < FILES_MAX as usize
         {
             open.push(JournalFile::new(host, directory));
         }

@@ -23,8 +23,8 @@ use crate::controller::{AdminRequest, AdminResponse, Intent, Proposal, Registrat
 use crate::host::{Host, timeout};
 use crate::metadata::{self, BrokerStatus, Image, PartitionId};
 use crate::node::message::{ControlMessage, Mailboxes, Message};
-use crate::node::partition::Damage;
 use crate::node::moves::Wish;
+use crate::node::partition::Damage;
 use crate::node::view::Target;
 use crate::quorum::{MetadataOffset, Quorum};
 
@@ -145,9 +145,15 @@ impl<H: Host, Q: Quorum> Broker<H, Q> {
         };
         let duties = or(
             self.follow_metadata(feed, &layout),
-            or(self.send_heartbeats(), or(self.send_proposals(), Box::pin(self.report_load(&layout)))),
+            or(
+                self.send_heartbeats(),
+                or(self.send_proposals(), Box::pin(self.report_load(&layout))),
+            ),
         );
-        let disks = or(or(self.watch_space(&directories), self.keep_keepsakes(&directories)), Mover::run(self, &layout));
+        let disks = or(
+            or(self.watch_space(&directories), self.keep_keepsakes(&directories)),
+            Mover::run(self, &layout),
+        );
         or(serve, or(duties, disks)).await?;
 
         self.mailboxes.ask_all(Message::Close).await;
@@ -311,19 +317,24 @@ impl<H: Host, Q: Quorum> Broker<H, Q> {
                     }
                 }),
                 ControlMessage::Balance(errand, reply) => self.host.spawn(async move {
-                    if let Some(Answer::Balance(balance)) = broker.forward(Call::Balance(errand)).await {
+                    if let Some(Answer::Balance(balance)) =
+                        broker.forward(Call::Balance(errand)).await
+                    {
                         _ = reply.send(balance);
                     }
                 }),
-                ControlMessage::ChangeVoters(change, patience, reply) => self.host.spawn(async move {
-                    let session = broker.settings.session_timeout;
-                    let call = Call::ChangeVoters((change, patience.min(session).as_millis() as u32));
-                    match broker.forward_within(session * 2, &call).await {
-                        Some((_, Answer::Done)) => _ = reply.send(Ok(())),
-                        Some((_, Answer::VotersKept(refusal))) => _ = reply.send(Err(refusal)),
-                        _ => {}
-                    }
-                }),
+                ControlMessage::ChangeVoters(change, patience, reply) => {
+                    self.host.spawn(async move {
+                        let session = broker.settings.session_timeout;
+                        let call =
+                            Call::ChangeVoters((change, patience.min(session).as_millis() as u32));
+                        match broker.forward_within(session * 2, &call).await {
+                            Some((_, Answer::Done)) => _ = reply.send(Ok(())),
+                            Some((_, Answer::VotersKept(refusal))) => _ = reply.send(Err(refusal)),
+                            _ => {}
+                        }
+                    })
+                }
                 ControlMessage::Wish(wish, reply) => self.wishes.borrow_mut().push((wish, reply)),
                 ControlMessage::Propose(proposal) => self.proposals.borrow_mut().push(proposal),
                 ControlMessage::DirectoryFailed => {}

@@ -108,7 +108,8 @@ impl<H: Host, Q: Quorum> Broker<H, Q> {
                 Some(LogEnd { partition: target.partition, leader_epoch, last_epoch, end_offset })
             });
         let (id, epoch, intent) = (self.settings.node_id, self.epoch.get(), self.intent.get());
-        let heartbeat = Heartbeat { id, epoch, intent, offline, damaged, restored, logs: logs.collect() };
+        let heartbeat =
+            Heartbeat { id, epoch, intent, offline, damaged, restored, logs: logs.collect() };
         self.link.call(&Call::Heartbeat(heartbeat)).await.map(drop)
     }
 }

@@ -9,7 +9,6 @@ use protocol::{ErrorCode, LeaderEpoch, Offset};
 
 use super::Partition;
 use crate::host::{Host, timeout};
-use crate::stored::DiskError;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Query {
@@ -116,14 +115,6 @@ impl<H: Host> Partition<H> {
                 replica.last_stable_offset().max(self.log.start_offset())
             }
         }
-    }
-
-    /// A failed read costs its request alone. Clients retry, so only the first is logged.
-    pub(super) fn unreadable(&self, error: &DiskError) -> ErrorCode {
-        if !self.has_logged_read_error.replace(true) {
-            tracing::error!("{error}");
-        }
-        ErrorCode::KAFKA_STORAGE_ERROR
     }
 
     fn check_leader(&self) -> Result<(), ErrorCode> {

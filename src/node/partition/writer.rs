@@ -89,8 +89,7 @@ impl<H: Host> Partition<H> {
         let Some(live) = self.shard.upgrade().map(|shard| shard.live.get()) else { return };
         let mut replica = self.replica.borrow_mut();
         if replica.is_leader() || replica.is_follower() {
-            replica
-                .expire_producers(self.host.wall_ms().saturating_sub(live.producer_expiry_ms));
+            replica.expire_producers(self.host.wall_ms().saturating_sub(live.producer_expiry_ms));
             self.advance_start(
                 self.log.retained_from(&self.config.borrow(), replica.high_watermark()),
             );

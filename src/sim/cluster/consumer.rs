@@ -82,6 +82,7 @@ async fn visit(
             let route = routes.iter().find(|route| route.partition.index == data.partition_index);
             let route = route.expect("only what was asked for is answered");
             let position = positions.get_mut(&route.partition)?;
+            client.count_error(data.error_code);
             if data.error_code == ErrorCode::OFFSET_OUT_OF_RANGE {
                 let start = list_offset(client, topic, route, EARLIEST).await?;
                 *position = Position::at(start);
@@ -161,6 +162,9 @@ fn take(ledger: &mut Ledger, position: &mut Position, data: PartitionData) -> Op
     let mut filter =
         data.aborted_transactions.map(|listed| Filter { listed, aborting: Vec::new() });
     while let Some(batch) = Batch::parse(records.clone()) {
+        if ledger.has_rotted && !batch.crc_is_valid() {
+            return None;
+        }
         let (header, Position(offset, epoch)) = (batch.header, *position);
         let follows = (header.base_offset <= offset || ledger.is_compacted)
             && offset < header.next_offset()

@@ -82,7 +82,8 @@ impl Cluster {
             (0..self.rng.usize(1..=6)).map(|_| pick(&mut self.rng, FAULTS)).collect();
         let downtime_max = session_timeout * pick(&mut self.rng, &[1, 4]) / 2;
         self.nodes.iter_mut().for_each(|node| node.downtime_max = downtime_max);
-        let (mut remedies, mut may_wipe_voter) = (Vec::new(), self.shared.shape.voters.len() >= 3 && !self.changes_voters);
+        let (mut remedies, mut may_wipe_voter) =
+            (Vec::new(), self.shared.shape.voters.len() >= 3 && !self.changes_voters);
         for _ in 0..self.rng.usize(4..=20) {
             let fault = pick(&mut self.rng, &kinds);
             let until =

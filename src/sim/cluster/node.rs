@@ -1,7 +1,7 @@
 //! One node's process, wired as `shardlog start` wires it, and the supervisor that restarts it.
 
 use std::cell::Cell;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -24,6 +24,8 @@ pub(super) struct Node {
     pub(super) machine: Machine,
     /// A process that has ended stays down for up to this long.
     pub(super) downtime_max: Duration,
+    /// Why the last process ended by itself, if it did.
+    pub(super) last_failure: Option<String>,
     settings: Settings,
     process: Option<Process>,
     starts_at: Duration,
@@ -43,6 +45,7 @@ impl Node {
             machine: world.machine(&host_name(id)),
             downtime_max: Duration::from_millis(100),
             settings: shape.settings(id),
+            last_failure: None,
             process: None,
             starts_at: Duration::ZERO,
         }
@@ -72,6 +75,11 @@ impl Node {
         }
     }
 
+    pub(super) fn break_directory(&mut self, path: &Path) {
+        self.machine.break_directory(Some(path));
+        self.process.iter_mut().for_each(|process| process.has_bad_disk = true);
+    }
+
     /// Notices the end of the process, and starts the next when that is due.
     pub(super) fn supervise(&mut self, now: Duration, rng: &mut Rng) {
         let Some(process) = &self.process else {
@@ -80,20 +88,28 @@ impl Node {
             }
             return;
         };
-        if let Some(exit) = process.exit.take() {
+        let exit = process.exit.take();
+        let was_killed = exit.is_none();
+        if let Some(exit) = exit {
             tracing::info!(target: "simulation", "node {} exits with {exit:?}", self.id);
             match exit {
                 Ok(()) => assert!(process.stop.is_none(), "node {} has stopped unasked", self.id),
-                Err(Fatal::Disk(_) | Fatal::Write(_) | Fatal::UncleanStop)
-                    if process.has_bad_disk => {}
+                Err(fatal @ (Fatal::Disk(_) | Fatal::Write(_))) if process.has_bad_disk => {
+                    self.last_failure = Some(fatal.to_string());
+                }
+                Err(Fatal::UncleanStop) if process.stop.is_none() => {}
                 Err(fatal) => panic!("node {} has failed: {fatal}", self.id),
             }
             self.machine.kill();
         }
         if !self.machine.is_running() {
             if process.has_bad_disk {
-                // After a failed sync, the page cache shows what the disk will never hold.
                 self.machine.cancel_faults();
+            }
+            // A voucher outlives a failed sync if the process is killed at that moment, or has no
+            // disk left to write to. Only a new mount voids it then.
+            let is_mute = self.log_dirs().len() == 1 && self.machine.has_broken_directory();
+            if self.machine.take_dropped_writes() && (was_killed || is_mute) {
                 self.machine.cut_power();
             }
             self.process = None;
@@ -106,8 +122,8 @@ impl Node {
         let descriptors_max = pick(rng, &[200, 10_000]);
         tracing::info!(target: "simulation", "node {} starts with {shard_count} shards", self.id);
         let ((stop, stopped), exit) = (oneshot::channel(), Rc::default());
-        self.process =
-            Some(Process { stop: Some(stop), exit: Rc::clone(&exit), has_bad_disk: false });
+        let has_bad_disk = self.machine.has_broken_directory();
+        self.process = Some(Process { stop: Some(stop), exit: Rc::clone(&exit), has_bad_disk });
         let (host, settings) = (self.machine.start(), self.settings.clone());
         host.clone().spawn(async move {
             exit.set(Some(run(host, settings, shard_count, descriptors_max, stopped).await));
@@ -137,7 +153,8 @@ async fn run(
     };
     let mount = |path: &PathBuf| {
         host.machine().create_dirs(path);
-        Mount { path: path.clone(), page_cache: host.machine().boot_id().to_string().into() }
+        let page_cache = host.machine().boot_id().to_string().into();
+        Mount { path: path.clone(), page_cache, failure: None }
     };
     let mounts = settings.log_dirs.iter().map(mount).collect();
 

@@ -136,6 +136,8 @@ fn draw_settings(rng: &mut Rng, is_hasty: bool) -> Vec<(&'static str, &'static s
     settings.retain(|_| rng.u8(..3) == 0);
     settings.push(("shard.journal.bytes", pick(rng, &["0", "8000", "100000", "67108864"])));
     settings.push(("log.retention.check.interval.ms", "500"));
+    settings.push(("shard.disk.reserve.bytes", "40000"));
+    settings.push(("shard.scrub.interval.ms", "5000"));
     if is_hasty {
         settings.extend([
             ("broker.heartbeat.interval.ms", "300"),

@@ -12,6 +12,7 @@ fn clusters_keep_their_promises_under_faults() {
     let total = |count: fn(&Outcome) -> usize| outcomes.iter().map(count).sum::<usize>();
     assert!(total(|it| it.acknowledged_records) > 1000 && total(|it| it.elections) > 50);
     assert!(total(|it| it.acknowledged_commits) > 100);
+    assert!(total(|it| it.moves.shard_moves.min(it.moves.directory_moves) as usize) > 20);
     assert!(total(|it| it.committed_transactions) > 20 && total(|it| it.cleaned_records) > 100);
     assert!(total(|it| it.excused_partitions) * 4 < total(|it| it.partitions));
 }

@@ -1,8 +1,8 @@
 //! Which shard and directory each of this broker's replicas has, kept in step with the metadata.
 
-mod faults;
 mod balance;
 mod departures;
+mod faults;
 mod load;
 mod moves;
 mod placing;
@@ -11,9 +11,9 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub(super) use balance::Balancer;
 use faults::Fault;
 pub(super) use faults::Faults;
-pub(super) use balance::Balancer;
 pub(super) use load::Inventory;
 use protocol::{BrokerEpoch, BrokerId, LeaderEpoch, PartitionIndex, Str, TopicId};
 

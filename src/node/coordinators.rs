@@ -1,0 +1,60 @@
+//! Reaching the coordinators that live on this broker's shards.
+
+use std::rc::Rc;
+
+use futures_util::future::join_all;
+use protocol::{ErrorCode, PartitionIndex};
+
+use super::message::Message;
+use super::shard::Shard;
+use super::view::{Target, TopicRoutes, View};
+use crate::coordinator::{Call, Kind, pack, partition_of};
+use crate::host::Host;
+use crate::metadata::PartitionId;
+
+impl<H: Host> Shard<H> {
+    /// Calls the coordinator of a group or a transactional id, if it is on this broker.
+    pub(crate) async fn coordinate<C: Call>(
+        self: &Rc<Self>,
+        key: &str,
+        call: C,
+    ) -> Result<C::Answer, ErrorCode> {
+        let target = self
+            .view()
+            .routes(C::KIND.topic(), None)
+            .and_then(|routes| routes.target(partition_of(key, routes.partition_count())));
+        self.call(target.map_err(|_| ErrorCode::NOT_COORDINATOR)?, call).await
+    }
+
+    /// Calls every coordinator of its kind that is on this broker.
+    pub(crate) async fn coordinate_all<C: Call + Clone>(
+        self: &Rc<Self>,
+        call: C,
+    ) -> Vec<Result<C::Answer, ErrorCode>> {
+        let (view, topic) = (self.view(), C::KIND.topic());
+        let count = view.routes(topic, None).map_or(0, TopicRoutes::partition_count);
+        let led = (0..count as i32)
+            .map(PartitionIndex)
+            .filter(|&index| view.leader(topic, index) == Some(self.settings.node_id));
+        let targets = led.filter_map(|index| view.target(topic, index).ok());
+        join_all(targets.map(|target| self.call(target, call.clone()))).await
+    }
+
+    pub(super) fn tell_coordinators(&self, view: &View) {
+        let partitions = self.partitions.borrow();
+        for topic in Kind::ALL.into_iter().filter_map(|kind| view.image.topic(kind.topic())) {
+            let id = |index| PartitionId { topic_id: topic.id, index: PartitionIndex(index) };
+            partitions.range(id(0)..=id(i32::MAX)).for_each(|(_, it)| it.metadata_changed());
+        }
+    }
+
+    async fn call<C: Call>(
+        self: &Rc<Self>,
+        target: Target,
+        call: C,
+    ) -> Result<C::Answer, ErrorCode> {
+        let (call, answer) = pack(call);
+        self.send(target.shard, Message::Coordinate(target.partition, call)).await;
+        answer.await
+    }
+}
