@@ -139,7 +139,13 @@ impl<H: Host, F: Fn(&str) -> Option<TopicId>> Replay<'_, H, F> {
         for path in self.directories.iter().map(|directory| directory.join(&*name.directory)) {
             let may_guess = is_current && path.parent() == journal.parent();
             if let Some(from) = self.first_wanted(&path, name, may_guess).await? {
-                self.write(&path, from, writes).await?;
+                // The directory may be a new one whose creation was cut short. A segment of its
+                // predecessor would pass for the start of the log.
+                let may_add_segments = !self.guesses.borrow().contains_key(&path);
+                let count = writes.partition_point(|(place, _)| {
+                    may_add_segments || place.base_offset <= from.base_offset
+                });
+                self.write(&path, from, &writes[..count]).await?;
             }
         }
         Ok(())

@@ -50,6 +50,19 @@ fn the_small_appends_of_many_logs_share_a_write_and_a_sync() {
 }
 
 #[test]
+fn a_half_created_log_gets_no_later_segment_of_its_predecessor() {
+    let mut rig = Rig::journaled();
+    let log = rig.create();
+    rig.fill(&log, 20);
+    rig.trickle(&log, 5);
+    rig.run(set_aside(&rig.host, Path::new(DIRECTORY), "delete")).unwrap();
+    rig.create();
+    rig.machine.remove(format!("{DIRECTORY}/checkpoint"));
+    rig.restart(Crash::Kill);
+    assert!(rig.try_open().unwrap().is_none());
+}
+
+#[test]
 fn a_kill_loses_nothing_that_only_the_journal_had() {
     let mut rig = Rig::journaled();
     rig.trickle(&rig.create(), 25);
