@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use protocol::{PartitionIndex, Str, TopicId};
 
 use super::checkpoint::{self, Checkpoint};
-use crate::host::{Host, Urgency};
+use crate::host::{Entry, Host, Urgency};
 use crate::stored::{self, DiskError, During};
 
 /// What the name of a directory in `log.dirs` says that it is.
@@ -53,6 +53,15 @@ pub(crate) async fn set_aside(
 pub(crate) async fn topic_id_in(host: &impl Host, path: &Path) -> Option<TopicId> {
     let stored = stored::load::<Checkpoint>(host, &path.join(checkpoint::FILE_NAME)).await;
     Some(stored.ok()??.topic_id)
+}
+
+/// Whether a directory has only what a creation that was cut short leaves.
+pub(crate) async fn was_never_written(host: &impl Host, path: &Path) -> bool {
+    let is_blank = |entry: &Entry| {
+        entry.len_bytes == Some(0)
+            || Path::new(&entry.name).file_stem().is_some_and(|it| it == checkpoint::FILE_NAME)
+    };
+    host.list(path).await.is_ok_and(|entries| entries.iter().all(is_blank))
 }
 
 /// Removes a directory and the files in it.

@@ -11,7 +11,7 @@ use super::Fatal;
 use super::directories::{Directories, Directory};
 use crate::host::Host;
 use crate::log::{self, DirectoryName};
-use crate::metadata::Image;
+use crate::metadata::{Image, PartitionId};
 use crate::node::reconcile;
 use crate::stored::{DiskError, During};
 
@@ -63,6 +63,7 @@ pub(super) async fn find_partitions(
     host: &impl Host,
     image: &Image,
     directories: &Directories,
+    own_id: BrokerId,
 ) -> Result<BTreeMap<(Str, PartitionIndex), usize>, Fatal> {
     let (logs, mut found) = (directories.logs(), BTreeMap::new());
     for (place, directory) in directories.online_logs() {
@@ -79,7 +80,11 @@ pub(super) async fn find_partitions(
                 Some(DirectoryName::Stray) | None => continue,
             };
             let topic_id = image.topic(&key.0).map(|topic| topic.id);
-            let kept = found.entry(key).or_insert(place);
+            let state = topic_id
+                .and_then(|topic_id| image.partition(PartitionId { topic_id, index: key.1 }));
+            let is_replaceable =
+                state.is_some_and(|it| it.isr.iter().chain(&it.eligible).any(|&id| id != own_id));
+            let kept = found.entry(key.clone()).or_insert(place);
             if *kept == place {
                 continue;
             }
@@ -102,6 +107,15 @@ pub(super) async fn find_partitions(
             let outdated = match ages.map(|(first, second)| first.cmp(&second)) {
                 Some(Ordering::Less) => std::mem::replace(kept, place),
                 Some(Ordering::Greater) => place,
+                // Both directories have failed since, so neither copy counts as whole.
+                Some(Ordering::Equal) if directory.is_withdrawn && is_replaceable => {
+                    for place in found.remove(&key).into_iter().chain([place]) {
+                        let path = logs[place].mount.path.join(&name);
+                        let moved = set_aside(host, &path, "in two directories that failed").await;
+                        directories.bear(host, moved).await?;
+                    }
+                    continue;
+                }
                 Some(Ordering::Equal) | None => {
                     let other = &logs[*kept].mount.path;
                     return Err(directory.refusal(format!("and {other:?} both hold {name:?}")));

@@ -167,7 +167,12 @@ impl Cluster {
                 if !self.shared.shape.voters.contains(&id) || std::mem::take(may_wipe_voter) {
                     machine.crash(pick(&mut self.rng, &[Crash::Kill, Crash::PowerCut]));
                     machine.wipe_disk();
-                    self.shared.monitor.borrow_mut().has_lost_files = true;
+                    let mut monitor = self.shared.monitor.borrow_mut();
+                    monitor.has_lost_files = true;
+                    // Nothing more will be heard of a replica that is offline already.
+                    for ledger in monitor.ledgers.values_mut() {
+                        ledger.has_lost_files |= ledger.state.offline.contains(&id);
+                    }
                 }
             }
             Fault::DeletePartition => self.delete_partition(place),

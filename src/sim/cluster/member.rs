@@ -98,6 +98,12 @@ impl Member<'_> {
             (true, _) => self.beat_classic(&mut connection).await?,
             (false, _) => self.beat(&mut connection).await?,
         };
+        let Self { group, seat, id, instance_id, is_classic, epoch, owned, .. } = &self;
+        tracing::debug!(
+            target: "simulation",
+            "{group}: seat {seat} ({id:?}, {instance_id:?}, classic: {is_classic}) has {owned:?} \
+             in epoch {epoch}, and is told {error}"
+        );
         match error {
             ErrorCode::NONE => {}
             _ if is_passing(error) => return None,

@@ -29,7 +29,7 @@ impl<H: Host> Layout<H> {
     ) -> Result<Inventory, Fatal> {
         let own_id = self.settings.node_id;
         listing::replay_journals(&self.host, image, directories, own_id).await?;
-        let mut found = listing::find_partitions(&self.host, image, directories).await?;
+        let mut found = listing::find_partitions(&self.host, image, directories, own_id).await?;
         let (directories, registered) = (&*directories, image.broker(own_id));
         let last_registration = image.known_brokers().find(|broker| broker.id == own_id);
         if let Some(&directory) = found.values().next().filter(|_| last_registration.is_none()) {
