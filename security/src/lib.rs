@@ -4,11 +4,13 @@
 
 mod jaas;
 mod jks;
+mod principal;
 mod store;
 
 use std::fmt;
 
 pub use jaas::{JaasError, Login};
+pub use principal::Principal;
 pub use store::{Identity, StoreError, TrustStore};
 
 /// A password, or the text of a private key.

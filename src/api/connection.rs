@@ -16,8 +16,10 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_lite::future::{or, pending, zip};
 use protocol::{ApiKey, DecodeError, Output, RequestHeader, Str};
+use security::Principal;
 
 use super::acceptor::Accepted;
+use super::caller::Caller;
 use super::fetch_session::Session;
 use super::{Api, Context, dispatch, produce};
 use crate::host::{Frame, FrameError, FrameLimits, Host, Piece};
@@ -53,6 +55,7 @@ struct Connection<H: Host> {
     api: Rc<Api<H>>,
     socket: H::Socket,
     listener: Str,
+    caller: Caller,
     produces: RefCell<VecDeque<produce::Pending>>,
     unanswered: Cell<usize>,
     /// How many partitions had changed shards when those were routed.
@@ -70,10 +73,12 @@ struct Connection<H: Host> {
 
 pub(super) async fn serve<H: Host>(api: Rc<Api<H>>, accepted: Accepted<H::Socket>) {
     let Accepted { socket, listener, place: _place } = accepted;
+    let caller = Caller::new(Principal::anonymous(), api.shard.host.peer(&socket).ip());
     let connection = Connection {
         api,
         socket,
         listener,
+        caller,
         produces: RefCell::default(),
         unanswered: Cell::new(0),
         shard_moves: Cell::new(0),
@@ -154,8 +159,8 @@ impl<H: Host> Connection<H> {
     }
 
     fn context<'a>(&'a self, header: RequestHeader, frame: &'a Bytes) -> Context<'a, H> {
-        let Self { api, socket, listener, .. } = self;
-        Context { api, shard: &api.shard, listener, version: header.api_version, socket, frame }
+        let Self { api, listener, caller, .. } = self;
+        Context { api, shard: &api.shard, listener, caller, version: header.api_version, frame }
     }
 
     /// The client decides how long this takes, by a long poll or by not reading. So the frame must

@@ -2,6 +2,7 @@
 
 mod acceptor;
 mod admin;
+mod caller;
 mod cluster;
 mod committed_offsets;
 mod connection;
@@ -39,6 +40,7 @@ use protocol::{ApiKey, Str};
 use shards::mailbox::Receiver;
 use shards::{Budget, Priority};
 
+use self::caller::Caller;
 use crate::host::{FrameLimits, Host};
 use crate::metadata::Image;
 use crate::node::{Shard, Visibility};
@@ -62,8 +64,8 @@ struct Context<'a, H: Host> {
     shard: &'a Rc<Shard<H>>,
     /// The name of the listener that the client called.
     listener: &'a Str,
+    caller: &'a Caller,
     version: i16,
-    socket: &'a H::Socket,
     frame: &'a Bytes,
 }
 
@@ -114,7 +116,7 @@ impl<H: Host> Context<'_, H> {
 
     /// As Kafka shows it: a slash, and the address.
     fn client_host(&self) -> Str {
-        format!("/{}", self.shard.host.peer(self.socket).ip().to_canonical()).into()
+        format!("/{}", self.caller.address).into()
     }
 }
 

@@ -3,19 +3,25 @@
 pub mod add_offsets_to_txn;
 pub mod add_partitions_to_txn;
 pub mod add_raft_voter;
+pub mod alter_client_quotas;
 pub mod alter_configs;
 pub mod alter_partition_reassignments;
 pub mod alter_replica_log_dirs;
+pub mod alter_user_scram_credentials;
 pub mod api_versions;
 pub mod consumer_group_describe;
 pub mod consumer_group_heartbeat;
 pub mod consumer_protocol_assignment;
 pub mod consumer_protocol_subscription;
+pub mod create_acls;
 pub mod create_partitions;
 pub mod create_topics;
+pub mod delete_acls;
 pub mod delete_groups;
 pub mod delete_records;
 pub mod delete_topics;
+pub mod describe_acls;
+pub mod describe_client_quotas;
 pub mod describe_cluster;
 pub mod describe_configs;
 pub mod describe_groups;
@@ -24,6 +30,7 @@ pub mod describe_producers;
 pub mod describe_quorum;
 pub mod describe_topic_partitions;
 pub mod describe_transactions;
+pub mod describe_user_scram_credentials;
 pub mod elect_leaders;
 pub mod end_txn;
 pub mod fetch;
@@ -46,6 +53,8 @@ pub mod offset_fetch;
 pub mod offset_for_leader_epoch;
 pub mod produce;
 pub mod remove_raft_voter;
+pub mod sasl_authenticate;
+pub mod sasl_handshake;
 pub mod sync_group;
 pub mod transaction_log;
 pub mod txn_offset_commit;
@@ -59,17 +68,23 @@ crate::tests::test_apis! {
     add_offsets_to_txn::AddOffsetsToTxnRequest = AddOffsetsToTxnRequest,
     add_partitions_to_txn::AddPartitionsToTxnRequest = AddPartitionsToTxnRequest,
     add_raft_voter::AddRaftVoterRequest = AddRaftVoterRequest,
+    alter_client_quotas::AlterClientQuotasRequest = AlterClientQuotasRequest,
     alter_configs::AlterConfigsRequest = AlterConfigsRequest,
     alter_partition_reassignments::AlterPartitionReassignmentsRequest = AlterPartitionReassignmentsRequest,
     alter_replica_log_dirs::AlterReplicaLogDirsRequest = AlterReplicaLogDirsRequest,
+    alter_user_scram_credentials::AlterUserScramCredentialsRequest = AlterUserScramCredentialsRequest,
     api_versions::ApiVersionsRequest = ApiVersionsRequest,
     consumer_group_describe::ConsumerGroupDescribeRequest = ConsumerGroupDescribeRequest,
     consumer_group_heartbeat::ConsumerGroupHeartbeatRequest = ConsumerGroupHeartbeatRequest,
+    create_acls::CreateAclsRequest = CreateAclsRequest,
     create_partitions::CreatePartitionsRequest = CreatePartitionsRequest,
     create_topics::CreateTopicsRequest = CreateTopicsRequest,
+    delete_acls::DeleteAclsRequest = DeleteAclsRequest,
     delete_groups::DeleteGroupsRequest = DeleteGroupsRequest,
     delete_records::DeleteRecordsRequest = DeleteRecordsRequest,
     delete_topics::DeleteTopicsRequest = DeleteTopicsRequest,
+    describe_acls::DescribeAclsRequest = DescribeAclsRequest,
+    describe_client_quotas::DescribeClientQuotasRequest = DescribeClientQuotasRequest,
     describe_cluster::DescribeClusterRequest = DescribeClusterRequest,
     describe_configs::DescribeConfigsRequest = DescribeConfigsRequest,
     describe_groups::DescribeGroupsRequest = DescribeGroupsRequest,
@@ -78,6 +93,7 @@ crate::tests::test_apis! {
     describe_quorum::DescribeQuorumRequest = DescribeQuorumRequest,
     describe_topic_partitions::DescribeTopicPartitionsRequest = DescribeTopicPartitionsRequest,
     describe_transactions::DescribeTransactionsRequest = DescribeTransactionsRequest,
+    describe_user_scram_credentials::DescribeUserScramCredentialsRequest = DescribeUserScramCredentialsRequest,
     elect_leaders::ElectLeadersRequest = ElectLeadersRequest,
     end_txn::EndTxnRequest = EndTxnRequest,
     fetch::FetchRequest = FetchRequest,
@@ -99,6 +115,8 @@ crate::tests::test_apis! {
     offset_for_leader_epoch::OffsetForLeaderEpochRequest = OffsetForLeaderEpochRequest,
     produce::ProduceRequest = ProduceRequest,
     remove_raft_voter::RemoveRaftVoterRequest = RemoveRaftVoterRequest,
+    sasl_authenticate::SaslAuthenticateRequest = SaslAuthenticateRequest,
+    sasl_handshake::SaslHandshakeRequest = SaslHandshakeRequest,
     sync_group::SyncGroupRequest = SyncGroupRequest,
     txn_offset_commit::TxnOffsetCommitRequest = TxnOffsetCommitRequest,
     unregister_broker::UnregisterBrokerRequest = UnregisterBrokerRequest,
