@@ -1,0 +1,21 @@
+//! An answer to a GET.
+
+#[derive(Clone, Debug)]
+pub struct Response {
+    pub code: u16,
+    pub content_type: &'static str,
+    /// Beside those that every response has, which forbid caching and sniffing.
+    pub headers: &'static [(&'static str, &'static str)],
+    pub body: Vec<u8>,
+}
+
+impl Response {
+    pub fn ok(content_type: &'static str, body: impl Into<Vec<u8>>) -> Self {
+        Self { code: 200, content_type, headers: &[], body: body.into() }
+    }
+
+    /// One line of plain text.
+    pub fn line(code: u16, text: &str) -> Self {
+        Self { code, ..Self::ok("text/plain; charset=utf-8", format!("{text}\n")) }
+    }
+}
