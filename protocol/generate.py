@@ -97,6 +97,37 @@ RECORDS = {
     "transaction_log": ["TransactionLog"],
 }
 
+# The records of Kafka's own metadata log that an import reads. Each is followed by "Record".
+KRAFT_RECORDS = [
+    "AbortTransaction",
+    "AccessControlEntry",
+    "BeginTransaction",
+    "BrokerRegistrationChange",
+    "ClearElr",
+    "ClientQuota",
+    "Config",
+    "DelegationToken",
+    "EndTransaction",
+    "FeatureLevel",
+    "FenceBroker",
+    "NoOp",
+    "Partition",
+    "PartitionChange",
+    "ProducerIds",
+    "RegisterBroker",
+    "RegisterController",
+    "RemoveAccessControlEntry",
+    "RemoveDelegationToken",
+    "RemoveTopic",
+    "RemoveUserScramCredential",
+    "Topic",
+    "UnfenceBroker",
+    "UnregisterBroker",
+    "UnregisterController",
+    "UserScramCredential",
+    "ZkMigrationState",
+]
+
 # Tagged offsets that only shardlog's brokers send each other, by schema and struct.
 OWN_TAG = 10_000
 OWN_FIELDS = {
@@ -344,7 +375,7 @@ def module(
     declarations = "\n\n".join(struct.declaration() for struct in structs)
     return (
         f"//! {subject}. {NOTICE}\n\n"
-        "use std::ops::RangeInclusive;\n\n"
+        + ("use std::ops::RangeInclusive;\n\n" if "RangeInclusive" in implementation else "")
         + ("use bytes::Bytes;\n\n" if "Bytes" in types else "")
         + f"use crate::{{{', '.join(sorted(imports | types & CRATE_TYPES))}}};\n\n"
         f"{implementation}\n\n"
@@ -364,11 +395,17 @@ def api_module(api: str, request: Json, response: Json) -> str:
         for b in answer.walk()
         if a.name == b.name and a != b
     }
+    throttle = (
+        "\nfn throttle_time_ms(response: &mut Self::Response) -> Option<&mut i32> {\n"
+        "Some(&mut response.throttle_time_ms)\n}\n"
+        if any(field.name == "throttle_time_ms" for field in answer.fields)
+        else ""
+    )
     implementation = (
         f"impl Request for {asked.name} {{\n"
         f"const KEY: ApiKey = ApiKey({request['apiKey']});\n"
         f"{version_constants(request, '')}"
-        f"type Response = {answer.name};\n}}"
+        f"type Response = {answer.name};\n{throttle}}}"
     )
     roots = [asked.prefixed("Request", clashes), answer.prefixed("Response", clashes)]
     return module(f"The {api} API", implementation, {"ApiKey", "Request"}, roots)
@@ -400,6 +437,29 @@ def records_module(name: str, records: list[str], schemas: dict[str, Json]) -> s
     return module(subject, "\n\n".join(implementations), {"RecordKey"}, roots)
 
 
+def kraft_module(schemas: dict[str, Json]) -> str:
+    roots, variants, arms = [], "", ""
+    for record in KRAFT_RECORDS:
+        schema = schemas[f"{record}Record"]
+        versions = stable_versions(schema)
+        roots.append(parse_struct(schema, schema["name"], schema["fields"], versions))
+        variants += f"{record}({schema['name']}),\n"
+        arms += (
+            f"({schema['apiKey']}, {versions_pattern(versions, range(0))}) => "
+            f"reader.read().map(Self::{record}),\n"
+        )
+    implementation = (
+        f"#[derive(Clone, Debug, PartialEq)]\npub enum KraftRecord {{\n{variants}}}\n\n"
+        "impl KraftRecord {\n"
+        "/// None if the type, or the reader's version of it, is unknown.\n"
+        "pub fn read(record_type: u8, reader: &mut Reader<'_>)"
+        " -> Option<Result<Self, DecodeError>> {\n"
+        f"Some(match (record_type, reader.version()) {{\n{arms}_ => return None,\n}})\n}}\n}}"
+    )
+    subject = "The records of Kafka's metadata log"
+    return module(subject, implementation, {"DecodeError", "Reader"}, roots)
+
+
 def oracle(api: str) -> str:
     return "" if api in NEWER_THAN_THE_ORACLE else f" = {api}Request"
 
@@ -420,13 +480,14 @@ def read_schemas() -> dict[str, Json]:
     kafka = CRATE.parent / "tests" / "kafka" / "kafka"
     jars = Path(subprocess.check_output([kafka, "classpath"], text=True).strip()).parent
     schemas = {}
-    for name in ("clients", "group-coordinator", "transaction-coordinator"):
+    for name in ("clients", "group-coordinator", "metadata", "transaction-coordinator"):
         (path,) = jars.glob(f"kafka-{name}-[0-9]*[0-9].jar")
         with zipfile.ZipFile(path) as jar:
             for entry in jar.namelist():
-                if re.fullmatch(r"common/message/\w+\.json", entry):
+                if re.fullmatch(r"common/(message|metadata)/\w+\.json", entry):
                     text = re.sub(r"(?m)^\s*//.*$", "", jar.read(entry).decode())
-                    schemas[Path(entry).stem] = json.loads(text)
+                    schema = json.loads(text)
+                    schemas[schema["name"]] = schema
     return schemas
 
 
@@ -438,7 +499,8 @@ def rustfmt(source: str) -> str:
 
 def generate(names: list[str], schemas: dict[str, Json]) -> dict[str, str]:
     apis = [name for name in names if f"{name}Request" in schemas]
-    sources = {"mod": index_module(sorted([*names, *RECORDS]), apis)}
+    sources = {"mod": index_module(sorted([*names, *RECORDS, "kraft_log"], key=snake_case), apis)}
+    sources["kraft_log"] = kraft_module(schemas)
     for name, records in RECORDS.items():
         sources[name] = records_module(name, records, schemas)
     for name in names:

@@ -17,6 +17,11 @@ pub trait Request: Wire + Clone + Debug + Default + PartialEq {
     /// The first version with varint lengths and tagged fields, or `i16::MAX`.
     const FLEXIBLE_FROM: i16;
     type Response: Wire + Clone + Debug + Default + PartialEq;
+
+    /// The response's `throttle_time_ms`. Only an API that has one is ever throttled.
+    fn throttle_time_ms(_: &mut Self::Response) -> Option<&mut i32> {
+        None
+    }
 }
 
 /// The start of a request, which is the same in every API and version.

@@ -9,6 +9,10 @@ impl Request for AlterReplicaLogDirsRequest {
     const VERSIONS: RangeInclusive<i16> = 1..=2;
     const FLEXIBLE_FROM: i16 = 2;
     type Response = AlterReplicaLogDirsResponse;
+
+    fn throttle_time_ms(response: &mut Self::Response) -> Option<&mut i32> {
+        Some(&mut response.throttle_time_ms)
+    }
 }
 
 crate::message! {

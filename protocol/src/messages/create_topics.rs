@@ -9,6 +9,10 @@ impl Request for CreateTopicsRequest {
     const VERSIONS: RangeInclusive<i16> = 2..=7;
     const FLEXIBLE_FROM: i16 = 5;
     type Response = CreateTopicsResponse;
+
+    fn throttle_time_ms(response: &mut Self::Response) -> Option<&mut i32> {
+        Some(&mut response.throttle_time_ms)
+    }
 }
 
 crate::message! {

@@ -9,6 +9,10 @@ impl Request for DeleteAclsRequest {
     const VERSIONS: RangeInclusive<i16> = 1..=3;
     const FLEXIBLE_FROM: i16 = 2;
     type Response = DeleteAclsResponse;
+
+    fn throttle_time_ms(response: &mut Self::Response) -> Option<&mut i32> {
+        Some(&mut response.throttle_time_ms)
+    }
 }
 
 crate::message! {

@@ -9,6 +9,10 @@ impl Request for DeleteGroupsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=3;
     const FLEXIBLE_FROM: i16 = 2;
     type Response = DeleteGroupsResponse;
+
+    fn throttle_time_ms(response: &mut Self::Response) -> Option<&mut i32> {
+        Some(&mut response.throttle_time_ms)
+    }
 }
 
 crate::message! {

@@ -9,6 +9,10 @@ impl Request for DeleteTopicsRequest {
     const VERSIONS: RangeInclusive<i16> = 1..=6;
     const FLEXIBLE_FROM: i16 = 4;
     type Response = DeleteTopicsResponse;
+
+    fn throttle_time_ms(response: &mut Self::Response) -> Option<&mut i32> {
+        Some(&mut response.throttle_time_ms)
+    }
 }
 
 crate::message! {

@@ -11,6 +11,10 @@ impl Request for DescribeGroupsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=6;
     const FLEXIBLE_FROM: i16 = 5;
     type Response = DescribeGroupsResponse;
+
+    fn throttle_time_ms(response: &mut Self::Response) -> Option<&mut i32> {
+        Some(&mut response.throttle_time_ms)
+    }
 }
 
 crate::message! {

@@ -12,6 +12,10 @@ impl Request for FetchRequest {
     const VERSIONS: RangeInclusive<i16> = 4..=18;
     const FLEXIBLE_FROM: i16 = 12;
     type Response = FetchResponse;
+
+    fn throttle_time_ms(response: &mut Self::Response) -> Option<&mut i32> {
+        Some(&mut response.throttle_time_ms)
+    }
 }
 
 crate::message! {

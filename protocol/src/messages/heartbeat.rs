@@ -9,6 +9,10 @@ impl Request for HeartbeatRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=4;
     const FLEXIBLE_FROM: i16 = 4;
     type Response = HeartbeatResponse;
+
+    fn throttle_time_ms(response: &mut Self::Response) -> Option<&mut i32> {
+        Some(&mut response.throttle_time_ms)
+    }
 }
 
 crate::message! {

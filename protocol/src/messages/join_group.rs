@@ -11,6 +11,10 @@ impl Request for JoinGroupRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=9;
     const FLEXIBLE_FROM: i16 = 6;
     type Response = JoinGroupResponse;
+
+    fn throttle_time_ms(response: &mut Self::Response) -> Option<&mut i32> {
+        Some(&mut response.throttle_time_ms)
+    }
 }
 
 crate::message! {

@@ -9,6 +9,10 @@ impl Request for ListOffsetsRequest {
     const VERSIONS: RangeInclusive<i16> = 1..=11;
     const FLEXIBLE_FROM: i16 = 6;
     type Response = ListOffsetsResponse;
+
+    fn throttle_time_ms(response: &mut Self::Response) -> Option<&mut i32> {
+        Some(&mut response.throttle_time_ms)
+    }
 }
 
 crate::message! {

@@ -9,6 +9,10 @@ impl Request for MetadataRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=13;
     const FLEXIBLE_FROM: i16 = 9;
     type Response = MetadataResponse;
+
+    fn throttle_time_ms(response: &mut Self::Response) -> Option<&mut i32> {
+        Some(&mut response.throttle_time_ms)
+    }
 }
 
 crate::message! {

@@ -9,6 +9,10 @@ impl Request for OffsetFetchRequest {
     const VERSIONS: RangeInclusive<i16> = 1..=10;
     const FLEXIBLE_FROM: i16 = 6;
     type Response = OffsetFetchResponse;
+
+    fn throttle_time_ms(response: &mut Self::Response) -> Option<&mut i32> {
+        Some(&mut response.throttle_time_ms)
+    }
 }
 
 crate::message! {

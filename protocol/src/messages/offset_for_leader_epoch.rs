@@ -9,6 +9,10 @@ impl Request for OffsetForLeaderEpochRequest {
     const VERSIONS: RangeInclusive<i16> = 2..=4;
     const FLEXIBLE_FROM: i16 = 4;
     type Response = OffsetForLeaderEpochResponse;
+
+    fn throttle_time_ms(response: &mut Self::Response) -> Option<&mut i32> {
+        Some(&mut response.throttle_time_ms)
+    }
 }
 
 crate::message! {

@@ -12,6 +12,10 @@ impl Request for ProduceRequest {
     const VERSIONS: RangeInclusive<i16> = 3..=13;
     const FLEXIBLE_FROM: i16 = 9;
     type Response = ProduceResponse;
+
+    fn throttle_time_ms(response: &mut Self::Response) -> Option<&mut i32> {
+        Some(&mut response.throttle_time_ms)
+    }
 }
 
 crate::message! {
