@@ -120,7 +120,9 @@ impl Broker {
     }
 
     fn describe(&mut self, include_partitions: bool) -> Result<Layout, Error> {
-        Ok(self.0.call(&DescribeLayoutRequest { include_partitions })?)
+        let layout = self.0.call(&DescribeLayoutRequest { include_partitions })?;
+        check(DescribeLayoutRequest::KEY, layout.error_code, None)?;
+        Ok(layout)
     }
 
     fn order<R: Request<Response = Outcome>>(&mut self, request: &R) -> Result<(), Error> {

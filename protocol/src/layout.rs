@@ -40,6 +40,7 @@ crate::message! {
 
     /// Rates are those of the last second or so.
     pub struct DescribeLayoutResponse {
+        pub error_code: ErrorCode,
         /// Whether the broker moves partitions between shards by itself.
         pub is_balancing: bool,
         /// Completed since the broker started.

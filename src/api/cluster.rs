@@ -16,7 +16,7 @@ use crate::metadata::{Broker, BrokerStatus, Image, Partition, PartitionId};
 use crate::node::{LeaderHint, View};
 use crate::quorum::MemberDescription;
 
-/// With no authorizer, everything is allowed: one bit for each of Kafka's operations.
+/// One bit for each of Kafka's operations that applies. The guard takes out those that are denied.
 pub(super) const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
 pub(super) const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
 

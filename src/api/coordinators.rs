@@ -12,7 +12,7 @@ use crate::config::InternalTopic;
 use crate::coordinator::Kind;
 use crate::host::Host;
 
-const BATCHES_FROM: i16 = 4;
+pub(super) const BATCHES_FROM: i16 = 4;
 
 /// An error, and what to say of it.
 type Refusal = (ErrorCode, Str);

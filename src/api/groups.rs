@@ -29,7 +29,7 @@ use crate::coordinator::group::{
 };
 use crate::host::Host;
 
-/// With no authorizer, all that apply: read, delete, describe, and describe and alter configs.
+/// All that apply, before the guard narrows them: read, delete, describe, and those of configs.
 const GROUP_OPERATIONS: i32 = 1 << 3 | 1 << 6 | 1 << 8 | 1 << 10 | 1 << 11;
 
 impl<H: Host> Context<'_, H> {
@@ -123,7 +123,8 @@ pub(super) async fn consumer_group_heartbeat<H: Host>(
         return Refusal::from(ErrorCode::UNSUPPORTED_VERSION).into();
     }
     let group_id = request.group_id.clone();
-    let heartbeat = ConsumerHeartbeat { request, client: context.client() };
+    let subject = context.access().map(|access| access.subject().clone());
+    let heartbeat = ConsumerHeartbeat { request, client: context.client(), subject };
     if let Err(refusal) = heartbeat.check(context.version, settings) {
         return refusal.into();
     }

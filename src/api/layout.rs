@@ -41,6 +41,7 @@ pub(super) async fn describe_layout<H: Host>(
     }
     partitions.retain(|_| request.include_partitions);
     DescribeLayoutResponse {
+        error_code: ErrorCode::NONE,
         is_balancing: settings.balance_busy_min.is_some(),
         shard_moves: signed(view.moves.shard_moves),
         log_dir_moves: signed(view.moves.directory_moves),

@@ -11,9 +11,13 @@ use tracing_subscriber::layer::{Context, Layer};
 /// The process's own.
 pub(crate) static LOGGERS: Loggers = Loggers::new();
 
-/// Each but the first is a module's path.
-const NAMES: [&str; 9] = [
+/// The target `audit` goes by the name that Kafka's users know. Tools take only a listed name.
+const AUDIT: &str = "kafka.authorizer.logger";
+
+/// Each but the first two is a module's path.
+const NAMES: [&str; 10] = [
     "root",
+    AUDIT,
     "shardlog.api",
     "shardlog.controller",
     "shardlog.coordinator",
@@ -49,6 +53,7 @@ impl Logger {
     pub const ROOT: Self = Self(0);
 
     pub fn named(name: &str) -> Result<Self, String> {
+        let name = if name == "audit" { AUDIT } else { name };
         let place = NAMES.iter().position(|&known| known == name);
         place.map(Self).ok_or_else(|| format!("the loggers are {}", NAMES.join(", ")))
     }
@@ -102,7 +107,11 @@ impl Loggers {
     }
 
     fn admits(&self, line: &Metadata<'_>) -> bool {
-        *line.level() <= self.level(line.target().split("::")).1
+        let (_, level) = match line.target() {
+            "audit" => self.level(AUDIT.split('.')),
+            module => self.level(module.split("::")),
+        };
+        *line.level() <= level
     }
 }
 

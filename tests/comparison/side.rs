@@ -30,9 +30,15 @@ pub struct Side {
     aliases: Aliases,
     transcript: Transcript,
     barriers: u32,
+    /// Who new connections log in as, on a listener with SASL.
+    user: Option<&'static str>,
 }
 
 impl Server {
+    fn connect(&self, user: Option<&str>) -> Client {
+        user.into_iter().fold(Client::connect(self.address()), Client::log_in)
+    }
+
     fn address(&self) -> SocketAddr {
         match self {
             Self::Kafka(kafka) => kafka.address(),
@@ -113,7 +119,13 @@ impl Side {
     }
 
     pub fn connect(&self) -> Client {
-        Client::connect(self.server.address())
+        self.server.connect(self.user)
+    }
+
+    /// Replaces the connection with one of this user.
+    pub fn switch_to(&mut self, user: &'static str) {
+        self.user = Some(user);
+        self.client = self.connect();
     }
 
     /// Creates a topic, and waits until it can be used.
@@ -161,14 +173,18 @@ impl Side {
     }
 
     pub fn new(server: Server) -> Self {
-        let mut client = Client::connect(server.address());
+        Self::with_user(server, None)
+    }
+
+    pub fn with_user(server: Server, user: Option<&'static str>) -> Self {
+        let mut client = server.connect(user);
         let topics = vec![requests::new_topic(BARRIER, 1, &[])];
         eventually("the first topic", || {
             let request = CreateTopicsRequest { topics: topics.clone(), ..Default::default() };
             !client.call_latest(&request).topics[0].error_code.is_error()
         });
         let (aliases, transcript) = (Aliases::new(server.address()), Transcript::default());
-        Self { server, client, scenario: "", aliases, transcript, barriers: 0 }
+        Self { server, client, scenario: "", aliases, transcript, barriers: 0, user }
     }
 
     pub fn play(&mut self, (name, scenario): Scenario) {

@@ -14,6 +14,7 @@ mod record;
 mod roster;
 mod state;
 mod step;
+mod survey;
 mod sweep;
 mod table;
 #[cfg(test)]
@@ -23,6 +24,7 @@ mod weighed;
 use std::time::Instant;
 
 pub(crate) use admin::{DeleteGroup, DescribeClassicGroup, DescribeConsumerGroup, ListGroups};
+pub(crate) use classic::topics_of_member;
 pub(crate) use classic_calls::{Heartbeat, JoinGroup, LeaveGroup, SyncGroup};
 pub(crate) use consumer::{ConsumerHeartbeat, Refusal};
 pub(crate) use offsets::{CommitOffsets, DeleteOffsets, FetchOffsets, no_offset};
@@ -31,6 +33,7 @@ use protocol::{DecodeError, Offset, ProducerId, Str};
 use record::Record;
 use state::Group;
 use step::{Shared, Step};
+pub(crate) use survey::SurveyGroups;
 use sweep::Sweeper;
 use table::Table;
 

@@ -12,6 +12,7 @@ use tracing::warn;
 
 use super::consumer::Resolver;
 use super::offsets::Journal;
+use crate::acl::Edition;
 use crate::coordinator::Turn;
 use crate::metadata::Image;
 
@@ -47,9 +48,10 @@ pub(super) type TopicIds = Arc<BTreeMap<Str, TopicId>>;
 pub(super) struct TopicWatch {
     /// Rises with every change of metadata.
     pub version: u64,
-    /// Rises when a topic is created or deleted.
+    /// Rises when a topic is created or deleted, and when the ACLs change.
     pub names_version: u64,
     ids: TopicIds,
+    acls: Edition,
 }
 
 impl<'a, 't> Step<'a, 't> {
@@ -144,6 +146,7 @@ impl TopicWatch {
     /// Returns the topics that there were, if any has been created or deleted.
     pub fn follow(&mut self, image: &Image) -> Option<TopicIds> {
         self.version += 1;
+        self.names_version += u64::from(self.acls.follow(image.acls()));
         if Arc::ptr_eq(&self.ids, image.topic_ids()) {
             return None;
         }

@@ -22,6 +22,22 @@ pub(super) fn read_topics(metadata: &Bytes) -> Option<Vec<Str>> {
     read::<ConsumerProtocolSubscription>(metadata, 0).map(|subscription| subscription.topics)
 }
 
+/// Those that it subscribes to, owns or is assigned, as far as they can be read.
+pub(crate) fn topics_of_member(
+    protocol_type: &str,
+    metadata: &Bytes,
+    assignment: &Bytes,
+) -> Vec<Str> {
+    if protocol_type != CONSUMER_PROTOCOL_TYPE {
+        return Vec::new();
+    }
+    let subscription = read_subscription(metadata).unwrap_or_default();
+    let assignment: ConsumerProtocolAssignment = read(assignment, VERSION_MAX).unwrap_or_default();
+    let owned = subscription.owned_partitions.into_iter().map(|it| it.topic);
+    let assigned = assignment.assigned_partitions.into_iter().map(|it| it.topic);
+    subscription.topics.into_iter().chain(owned).chain(assigned).collect()
+}
+
 /// None if it is unreadable, or has data that only the members' own assignor understands.
 pub(crate) fn read_assignment(bytes: &Bytes, image: &Image) -> Option<Assignment> {
     let assignment: ConsumerProtocolAssignment =

@@ -13,6 +13,7 @@ mod sync;
 use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
+pub(crate) use embedded::topics_of_member;
 pub(super) use embedded::{
     CONSUMER_PROTOCOL_TYPE, read_assignment, read_subscription, write_assignment,
 };

@@ -11,6 +11,7 @@ use super::holding::by_topic;
 use super::member::sorted;
 use super::membership::{Enrolment, PAUSED_EPOCH};
 use super::{ConsumerGroup, Timeout};
+use crate::acl::Subject;
 use crate::config::Settings;
 use crate::coordinator::group::pattern::Pattern;
 use crate::coordinator::group::state::Membership;
@@ -24,6 +25,8 @@ const LEAVING_EPOCH: i32 = -1;
 pub(crate) struct ConsumerHeartbeat {
     pub request: ConsumerGroupHeartbeatRequest,
     pub client: Client,
+    /// If the ACLs restrict the member, its regex finds only the topics that it may describe.
+    pub subject: Option<Subject>,
 }
 
 type Response = ConsumerGroupHeartbeatResponse;
@@ -182,7 +185,7 @@ impl ConsumerHeartbeat {
         let (request, id) = (&self.request, enrolment.id.clone());
         let changes = group.enrol(enrolment, step);
         group.follow(&changes, step);
-        group.refresh_regex(&id, step);
+        group.refresh_regex(&id, self.subject.as_ref(), step);
         let owned = request.topic_partitions.as_deref();
         let is_reassigned = group.reconcile(&id, owned, changes.subscription, step);
         group.renew_session(&id, step);

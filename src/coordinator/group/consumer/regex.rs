@@ -9,6 +9,7 @@ use protocol::Str;
 use protocol::messages::group_log::ConsumerGroupRegularExpressionValue;
 
 use super::ConsumerGroup;
+use crate::acl::{Operation, Resource, Subject};
 use crate::coordinator::Turn;
 use crate::coordinator::group::pattern::Pattern;
 use crate::coordinator::group::record::ConsumerRecord;
@@ -24,8 +25,8 @@ const QUEUE_LENGTH_MAX: usize = 256;
 
 #[derive(Default)]
 pub(crate) struct Resolver {
-    /// Group ids and regexes. The first is being searched for.
-    queue: VecDeque<(Str, Str)>,
+    /// Group ids and regexes, with the member that asked first. The first is being searched for.
+    queue: VecDeque<((Str, Str), Option<Subject>)>,
     search: Option<Search>,
     busy_since: Option<Instant>,
 }
@@ -47,12 +48,13 @@ impl Resolver {
 
 impl Search {
     /// Returns whether it has seen every topic.
-    fn advance(&mut self) -> bool {
+    fn advance(&mut self, is_visible: impl Fn(&str) -> bool) -> bool {
         let names = self.topics.range((self.from.clone(), Bound::Unbounded));
         let mut names = names.map(|(name, _)| name);
         let count = AUTOMATON_BYTES_PER_SLICE / self.pattern.size_bytes().max(1);
         let slice = names.by_ref().take(count.clamp(1, TOPICS_PER_SLICE));
-        self.matches.extend(slice.filter(|name| self.pattern.matches(name)).cloned());
+        let matches = slice.filter(|name| self.pattern.matches(name) && is_visible(name));
+        self.matches.extend(matches.cloned());
         names.next().map(|next| self.from = Bound::Included(next.clone())).is_none()
     }
 }
@@ -60,7 +62,7 @@ impl Search {
 impl Groups {
     pub(in crate::coordinator::group) fn resolve_regexes(&mut self, turn: &mut Turn<'_>) {
         let resolver = &mut self.shared.resolver;
-        let Some((group_id, regex)) = resolver.queue.front().cloned() else { return };
+        let Some(((group_id, regex), subject)) = resolver.queue.front().cloned() else { return };
         resolver.busy_since = Some(turn.now);
         let search = resolver.search.take().or_else(|| {
             Some(Search {
@@ -75,7 +77,13 @@ impl Groups {
             resolver.queue.pop_front();
             return;
         };
-        if !search.advance() {
+        let is_visible = |name: &str| {
+            turn.settings.authorizer.as_ref().zip(subject.as_ref()).is_none_or(|(policy, it)| {
+                let permitted = policy.permitted(turn.image.acls(), it, Resource::Topic(name));
+                permitted.contains(Operation::Describe)
+            })
+        };
+        if !search.advance(is_visible) {
             resolver.search = Some(search);
             return;
         }
@@ -89,16 +97,21 @@ impl Groups {
 }
 
 impl ConsumerGroup {
-    /// Has the member's regex resolved, if topics have come or gone since it last was.
-    pub(super) fn refresh_regex(&self, id: &Str, step: &mut Step<'_, '_>) {
+    /// Has the member's regex resolved, if the topics or the ACLs have changed since it last was.
+    pub(super) fn refresh_regex(
+        &self,
+        id: &Str,
+        subject: Option<&Subject>,
+        step: &mut Step<'_, '_>,
+    ) {
         let Some(regex) = &self.members[id].regex else { return };
         if self.matched_at.get(regex) == Some(&step.shared.topics.names_version) {
             return;
         }
         let (wish, now) = ((step.group_id.clone(), regex.clone()), step.now);
         let resolver = &mut step.shared.resolver;
-        if resolver.queue.len() < QUEUE_LENGTH_MAX && !resolver.queue.contains(&wish) {
-            resolver.queue.push_back(wish);
+        if resolver.queue.len() < QUEUE_LENGTH_MAX && resolver.queue.iter().all(|it| it.0 != wish) {
+            resolver.queue.push_back((wish, subject.cloned()));
             resolver.busy_since = Some(now);
         }
     }

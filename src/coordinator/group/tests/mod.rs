@@ -140,7 +140,8 @@ impl Consumer {
     }
 
     fn call(&self) -> ConsumerHeartbeat {
-        ConsumerHeartbeat { request: self.request.clone(), client: Client::default() }
+        let request = self.request.clone();
+        ConsumerHeartbeat { request, client: Client::default(), subject: None }
     }
 
     fn beat(&mut self, rig: &mut Rig) -> E {
