@@ -1,9 +1,7 @@
-//! The places for clients' connections, whose number follows `max.connections`.
+//! The places for clients' connections, whose number follows a `max.connections`.
 
 use std::cell::Cell;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use async_lock::{Semaphore, SemaphoreGuardArc};
@@ -17,18 +15,21 @@ pub(super) struct Room {
     free: Arc<Semaphore>,
     /// The places that have been made, taken or not.
     size: Cell<usize>,
-    wanted: Arc<AtomicUsize>,
     size_max: usize,
 }
 
 impl Room {
-    pub(super) fn new(wanted: Arc<AtomicUsize>, size_max: usize) -> Self {
-        Self { free: Arc::new(Semaphore::new(0)), size: Cell::new(0), wanted, size_max }
+    pub(super) fn new(size_max: usize) -> Self {
+        Self { free: Arc::new(Semaphore::new(0)), size: Cell::new(0), size_max }
     }
 
     /// A lower limit closes no connection: places are given up as they come free.
-    pub(super) async fn enter(&self, host: &impl Host) -> SemaphoreGuardArc {
-        let wanted = || self.wanted.load(Relaxed).min(self.size_max);
+    pub(super) async fn enter(
+        &self,
+        host: &impl Host,
+        limit: impl Fn() -> usize,
+    ) -> SemaphoreGuardArc {
+        let wanted = || limit().min(self.size_max);
         loop {
             let place = match self.free.try_acquire_arc() {
                 None if self.size.get() < wanted() => {

@@ -1,11 +1,11 @@
 //! The limits on the bandwidth of replicas that are catching up. Each holds for the whole broker.
 
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::shard::Shard;
 use crate::config::Rate;
 use crate::host::Host;
+use crate::quota::{Bucket, Limit};
 
 impl<H: Host> Shard<H> {
     /// Charges bytes to one of the broker's throttles. None if that has no limit.
@@ -15,12 +15,11 @@ impl<H: Host> Shard<H> {
     }
 }
 
-/// Only a replica that is out of sync and throttled ever takes one of these locks.
 #[derive(Default)]
-pub(super) struct Throttles([Mutex<Bucket>; 3]);
+pub(super) struct Throttles([Bucket; 3]);
 
 impl Throttles {
-    /// Charges `spent_bytes`, and says what may follow. A new limit applies at once, to debts too.
+    /// Charges `spent_bytes`, and says what may follow.
     fn spend(
         &self,
         (rate, bytes_per_second): (Rate, u64),
@@ -29,8 +28,14 @@ impl Throttles {
     ) -> Credit {
         // A leader is asked again only after a follower's whole wait, so it must save up more.
         let burst = Duration::from_millis(if rate == Rate::Leader { 1_000 } else { 100 });
-        let mut bucket = self.0[rate as usize].lock().unwrap_or_else(PoisonError::into_inner);
-        bucket.spend(bytes_per_second as f64, burst, spent_bytes, now)
+        let (bucket, limit) =
+            (&self.0[rate as usize], Limit { per_second: bytes_per_second as f64, burst });
+        let debt = bucket.spend(limit, spent_bytes as f64, now);
+        match bucket.credit(limit, now).ceil() as usize {
+            0 if bytes_per_second == 0 => Credit::After(Duration::MAX),
+            0 => Credit::After(debt),
+            bytes => Credit::Bytes(bytes),
+        }
     }
 }
 
@@ -39,29 +44,6 @@ pub(super) enum Credit {
     Bytes(usize),
     /// There will be some after about this long.
     After(Duration),
-}
-
-#[derive(Default)]
-struct Bucket {
-    /// Below zero after a batch that was larger than what was left.
-    bytes: f64,
-    filled_at: Option<Instant>,
-}
-
-impl Bucket {
-    fn spend(&mut self, per_second: f64, burst: Duration, bytes: usize, now: Instant) -> Credit {
-        // Another shard may have read its clock later, and come sooner.
-        let elapsed = self.filled_at.map_or(burst, |at| now.saturating_duration_since(at));
-        self.filled_at = self.filled_at.max(Some(now));
-        let filled = self.bytes + per_second * elapsed.as_secs_f64();
-        self.bytes = filled.min(per_second * burst.as_secs_f64()) - bytes as f64;
-        match self.bytes > 0.0 {
-            true => Credit::Bytes(self.bytes.ceil() as usize),
-            false => Credit::After(
-                Duration::try_from_secs_f64(-self.bytes / per_second).unwrap_or(Duration::MAX),
-            ),
-        }
-    }
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use protocol::Offset;
 
@@ -17,6 +17,7 @@ use crate::node::disks::Need;
 use crate::node::partition::{Moving, Partition};
 use crate::node::reconcile::remove_in_background;
 use crate::node::shard::Shard;
+use crate::quota::{Bucket, Limit};
 use crate::stored::DiskError;
 
 /// The copy has caught up once it lacks no more than this, or once a pass has been this short.
@@ -76,8 +77,7 @@ impl<H: Host> Shard<H> {
         future: &FutureReplica,
         order: &Order,
     ) -> Result<(), MoveError> {
-        let mut throttle =
-            Throttle { shard: self, moving, future, owed_bytes: 0.0, paid_at: self.host.now() };
+        let mut throttle = Throttle { shard: self, moving, future, bucket: Bucket::default() };
         throttle.check()?;
         let begun = LogCopy::begin(Rc::clone(moving.log()), future.path.clone()).await;
         let mut copy = begun.map_err(|error| throttle.explain(error.into()))?;
@@ -180,8 +180,7 @@ struct Throttle<'a, H: Host> {
     shard: &'a Shard<H>,
     moving: &'a Moving<H>,
     future: &'a FutureReplica,
-    owed_bytes: f64,
-    paid_at: Instant,
+    bucket: Bucket,
 }
 
 impl<H: Host> Throttle<'_, H> {
@@ -219,17 +218,16 @@ impl<H: Host> Permit for Throttle<'_, H> {
         host.background_turn().await;
         // A volume charges twice, for a journal that a copy does not go through.
         self.shard.volumes[self.future.directory].charge(bytes as usize / 2);
-        self.owed_bytes += bytes as f64;
+        let mut unpaid_bytes = bytes as f64;
         loop {
             self.check()?;
             let rate = self.shard.view().image.layers(settings).directory_move_bytes_per_second();
-            let now = host.now();
-            let elapsed = (now - std::mem::replace(&mut self.paid_at, now)).min(NAP_MAX * 2);
-            let paid_bytes = rate.map_or(f64::MAX, |rate| rate as f64 * elapsed.as_secs_f64());
-            self.owed_bytes = (self.owed_bytes - paid_bytes).max(0.0);
-            let Some(rate) = rate.filter(|_| self.owed_bytes >= 1.0) else { return Ok(()) };
-            let debt = Duration::try_from_secs_f64(self.owed_bytes / rate as f64);
-            host.sleep(debt.map_or(NAP_MAX, |debt| debt.min(NAP_MAX))).await;
+            let Some(rate) = rate else { return Ok(()) };
+            let limit = Limit { per_second: rate as f64, burst: NAP_MAX };
+            match self.bucket.spend(limit, std::mem::take(&mut unpaid_bytes), host.now()) {
+                Duration::ZERO => return Ok(()),
+                debt => host.sleep(debt.clamp(Duration::from_millis(1), NAP_MAX)).await,
+            }
         }
     }
 }
