@@ -2,10 +2,10 @@
 
 use std::ffi::{CString, OsString};
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use async_lock::Semaphore;
@@ -30,6 +30,15 @@ thread_local! {
 /// An open file. Clones share the descriptor, and may cross to other shards.
 #[derive(Clone, Debug)]
 pub struct File(Arc<Descriptor>);
+
+/// Does not keep its file open.
+pub(crate) struct WeakFile(Weak<Descriptor>);
+
+impl WeakFile {
+    pub(crate) fn upgrade(&self) -> Option<File> {
+        self.0.upgrade().map(File)
+    }
+}
 
 #[derive(Debug)]
 struct Descriptor(Option<OwnedFd>);
@@ -97,8 +106,16 @@ impl File {
         Ok(Self(Arc::new(Descriptor(Some(fd)))))
     }
 
-    pub(crate) fn fd(&self) -> types::Fd {
-        types::Fd(self.0.0.as_ref().map_or(-1, AsRawFd::as_raw_fd))
+    pub(crate) fn downgrade(&self) -> WeakFile {
+        WeakFile(Arc::downgrade(&self.0))
+    }
+
+    pub(crate) fn descriptor(&self) -> BorrowedFd<'_> {
+        self.0.0.as_ref().expect("only dropping it takes the descriptor").as_fd()
+    }
+
+    fn fd(&self) -> types::Fd {
+        types::Fd(self.descriptor().as_raw_fd())
     }
 
     /// Reads `len` bytes, or fewer where the file ends.
@@ -179,17 +196,14 @@ impl File {
     /// pages as clean, and a later recovery would read there what the disk will never have.
     async fn evict(&self) -> io::Result<()> {
         let file = self.clone();
-        let evict = |fd: &OwnedFd| rustix::fs::fadvise(fd, 0, None, rustix::fs::Advice::DontNeed);
-        helper::run(move || Ok(file.0.0.iter().try_for_each(evict)?)).await
+        let advice = rustix::fs::Advice::DontNeed;
+        helper::run(move || Ok(rustix::fs::fadvise(file.descriptor(), 0, None, advice)?)).await
     }
 
     /// Cuts the file to `len_bytes`.
     pub async fn truncate(&self, len_bytes: u64) -> io::Result<()> {
         let file = self.clone();
-        helper::run(move || {
-            Ok(file.0.0.iter().try_for_each(|fd| rustix::fs::ftruncate(fd, len_bytes))?)
-        })
-        .await
+        helper::run(move || Ok(rustix::fs::ftruncate(file.descriptor(), len_bytes)?)).await
     }
 }
 

@@ -1,8 +1,8 @@
 //! A shard's helper threads, for blocking calls that the ring cannot make, or would make badly.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::io;
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::thread::LocalKey;
 
 use async_lock::Semaphore;
@@ -12,17 +12,20 @@ use rustix::thread::{CpuSet, sched_setaffinity};
 const HELPER_JOBS_MAX: usize = 64;
 /// Each of these holds a descriptor.
 const JANITOR_JOBS_MAX: usize = 2;
+/// How many of a shard's connections may wait for disks at once.
+pub(crate) const SENDERS_MAX: usize = 16;
 
 /// Longer than the default on any host. From Linux 6.12 on, a thread with a shorter slice preempts
 /// this one as soon as it wakes. Unlike a lower priority, that cannot starve it.
-const JANITOR_SLICE_NS: u64 = 4_000_000;
+const LONG_SLICE_NS: u64 = 4_000_000;
 
 type Job = Box<dyn FnOnce() + Send>;
 
 thread_local! {
     static CORES: Cell<Option<CpuSet>> = const { Cell::new(None) };
-    static HELPER: Helper = Helper::new("helper", HELPER_JOBS_MAX, || ());
-    static JANITOR: Helper = Helper::new("janitor", JANITOR_JOBS_MAX, give_way);
+    static HELPER: Helper = Helper::new("helper", 1, HELPER_JOBS_MAX, || ());
+    static JANITOR: Helper = Helper::new("janitor", 1, JANITOR_JOBS_MAX, give_way);
+    static SENDERS: Helper = Helper::new("sender", SENDERS_MAX, SENDERS_MAX, give_way);
 }
 
 pub(crate) fn place(cores: CpuSet) {
@@ -43,47 +46,81 @@ pub(crate) async fn run_in_background<T: Send + 'static>(
     run_on(&JANITOR, call).await
 }
 
+/// The same, for a call that may also wait for a disk. These run side by side.
+pub(crate) async fn run_on_sender<T: Send + 'static>(
+    call: impl FnOnce() -> io::Result<T> + Send + 'static,
+) -> io::Result<T> {
+    run_on(&SENDERS, call).await
+}
+
 async fn run_on<T: Send + 'static>(
     helper: &'static LocalKey<Helper>,
     call: impl FnOnce() -> io::Result<T> + Send + 'static,
 ) -> io::Result<T> {
     let room = helper.with(|helper| helper.room.acquire_arc()).await;
     let (done, result) = oneshot::channel();
-    // If the thread is gone, the job is dropped, and with it `done`.
-    _ = helper.with(Helper::jobs)?.send(Box::new(move || {
-        _ = done.send(call());
-        drop(room);
-    }));
+    let unfinished = helper.with(Helper::admit)?;
+    let job = Box::new(move || {
+        let result = call();
+        // Before the caller hears, so that its next call finds this thread free.
+        drop((unfinished, room));
+        _ = done.send(result);
+    });
+    _ = helper.with(|helper| helper.jobs.send(job));
     result.await.map_err(io::Error::other)?
 }
 
-/// Its thread starts with its first job.
+/// Threads that share a queue. Each starts with the first job that finds the others busy.
 struct Helper {
     name: &'static str,
     prepare: fn(),
-    jobs: RefCell<Option<mpsc::Sender<Job>>>,
+    threads: Cell<usize>,
+    threads_max: usize,
+    jobs: mpsc::Sender<Job>,
+    /// Locked by the threads alone.
+    queue: Arc<Mutex<mpsc::Receiver<Job>>>,
     room: Arc<Semaphore>,
+    /// Each unfinished job holds a clone.
+    unfinished: Arc<()>,
 }
 
 impl Helper {
-    fn new(name: &'static str, jobs_max: usize, prepare: fn()) -> Self {
-        Self { name, prepare, jobs: RefCell::new(None), room: Arc::new(Semaphore::new(jobs_max)) }
+    fn new(name: &'static str, threads_max: usize, jobs_max: usize, prepare: fn()) -> Self {
+        let (jobs, queue) = mpsc::channel();
+        Self {
+            name,
+            prepare,
+            threads: Cell::new(0),
+            threads_max,
+            jobs,
+            queue: Arc::new(Mutex::new(queue)),
+            room: Arc::new(Semaphore::new(jobs_max)),
+            unfinished: Arc::default(),
+        }
     }
 
-    fn jobs(&self) -> io::Result<mpsc::Sender<Job>> {
-        if let Some(jobs) = &*self.jobs.borrow() {
-            return Ok(jobs.clone());
+    /// Sees that one more job will have a thread.
+    fn admit(&self) -> io::Result<Arc<()>> {
+        if self.threads.get() < Arc::strong_count(&self.unfinished).min(self.threads_max) {
+            match self.start_thread() {
+                Ok(()) => self.threads.update(|count| count + 1),
+                Err(error) if self.threads.get() == 0 => return Err(error),
+                Err(_) => {}
+            }
         }
-        let (jobs, queue) = mpsc::channel::<Job>();
-        let (cores, prepare) = (CORES.get(), self.prepare);
-        std::thread::Builder::new().name(self.name.into()).spawn(move || {
+        Ok(Arc::clone(&self.unfinished))
+    }
+
+    fn start_thread(&self) -> io::Result<()> {
+        let (cores, prepare, queue) = (CORES.get(), self.prepare, Arc::clone(&self.queue));
+        let next = move || queue.lock().ok()?.recv().ok();
+        let thread = std::thread::Builder::new().name(self.name.into()).spawn(move || {
             // On failure it shares the shard's core, which is slower but right.
             _ = cores.map(|cores| sched_setaffinity(None, &cores));
             prepare();
-            queue.into_iter().for_each(|job| job());
-        })?;
-        self.jobs.replace(Some(jobs.clone()));
-        Ok(jobs)
+            std::iter::from_fn(next).for_each(|job| job());
+        });
+        thread.map(drop)
     }
 }
 
@@ -94,7 +131,7 @@ fn give_way() {
     attributes.size = size_of_val(&attributes) as u32;
     attributes.sched_policy = libc::SCHED_BATCH as u32;
     attributes.sched_nice = rustix::process::getpriority_process(None).unwrap_or(0);
-    attributes.sched_runtime = JANITOR_SLICE_NS;
+    attributes.sched_runtime = LONG_SLICE_NS;
     // SAFETY: the kernel only reads the struct, and only during the call.
     unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0) };
 }

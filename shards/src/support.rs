@@ -7,7 +7,7 @@ use rustix::thread::{CpuSet, sched_getaffinity};
 
 const KERNEL_MIN: (u32, u32) = (6, 1);
 
-const OPCODES: [(u8, &str); 18] = [
+const OPCODES: [(u8, &str); 17] = [
     (opcode::Accept::CODE, "ACCEPT"),
     (opcode::AsyncCancel::CODE, "ASYNC_CANCEL"),
     (opcode::Close::CODE, "CLOSE"),
@@ -23,7 +23,6 @@ const OPCODES: [(u8, &str); 18] = [
     (opcode::Send::CODE, "SEND"),
     (opcode::SendMsg::CODE, "SENDMSG"),
     (opcode::SendMsgZc::CODE, "SENDMSG_ZC"),
-    (opcode::Splice::CODE, "SPLICE"),
     (opcode::UnlinkAt::CODE, "UNLINKAT"),
     (opcode::Writev::CODE, "WRITEV"),
 ];

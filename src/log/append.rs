@@ -63,7 +63,7 @@ impl<H: Host> Log<H> {
             }
             let mut rolled = false;
             while !batches.is_empty() {
-                let (segment, now_ms) = (self.active(), self.host().wall_ms());
+                let (segment, (_, now_ms)) = (self.active(), self.host().recently());
                 let fitting;
                 (fitting, batches) =
                     batches.split_at(self.fitting(&segment, batches, config, now_ms));

@@ -31,24 +31,30 @@ impl<H: Host> Shard<H> {
         self: &Rc<Self>,
         call: C,
     ) -> Vec<Result<C::Answer, ErrorCode>> {
-        let (view, topic) = (self.view(), C::KIND.topic());
-        let count = view.routes(topic, None).map_or(0, TopicRoutes::partition_count);
-        let led = (0..count as i32)
-            .map(PartitionIndex)
-            .filter(|&index| view.leader(topic, index) == Some(self.settings.node_id));
-        let targets = led.filter_map(|index| view.target(topic, index).ok());
+        let view = self.view();
+        let targets = self.coordinators(&view, C::KIND);
         join_all(targets.map(|target| self.call(target, call.clone()))).await
     }
 
+    /// The partitions of those that are on this broker.
+    pub(super) fn coordinators(&self, view: &View, kind: Kind) -> impl Iterator<Item = Target> {
+        let topic = kind.topic();
+        let count = view.routes(topic, None).map_or(0, TopicRoutes::partition_count);
+        let led = (0..count as i32)
+            .map(PartitionIndex)
+            .filter(move |&index| view.leader(topic, index) == Some(self.settings.node_id));
+        led.filter_map(move |index| view.target(topic, index).ok())
+    }
+
     pub(super) fn tell_coordinators(&self, view: &View) {
-        let partitions = self.partitions.borrow();
         for topic in Kind::ALL.into_iter().filter_map(|kind| view.image.topic(kind.topic())) {
             let id = |index| PartitionId { topic_id: topic.id, index: PartitionIndex(index) };
-            partitions.range(id(0)..=id(i32::MAX)).for_each(|(_, it)| it.metadata_changed());
+            let ids = (0..topic.partitions.len() as i32).map(id);
+            ids.filter_map(|id| self.partition(id).ok()).for_each(|it| it.metadata_changed());
         }
     }
 
-    async fn call<C: Call>(
+    pub(super) async fn call<C: Call>(
         self: &Rc<Self>,
         target: Target,
         call: C,

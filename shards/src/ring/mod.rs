@@ -26,7 +26,7 @@ use provided::ProvidedBuffers;
 const SUBMISSIONS: u32 = 256;
 const COMPLETIONS: u32 = 1024;
 
-/// The cap on kernel workers for file operations, and the same again for splices.
+/// The cap on kernel workers for file operations.
 pub(crate) const WORKERS_MAX: u32 = 16;
 
 /// Marks an entry whose completion nobody waits for.
@@ -188,6 +188,7 @@ impl Ring {
     }
 
     fn reap(&mut self) {
+        crate::clock::forget();
         for completion in self.uring.completion().filter(|entry| entry.user_data() != UNHEARD) {
             if completion.user_data() == CLOSING {
                 self.closing -= 1;

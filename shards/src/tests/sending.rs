@@ -4,7 +4,8 @@ use std::io::ErrorKind;
 use std::net::Shutdown;
 
 use super::*;
-use crate::net::{FileRange, PIPES_MAX, Piece};
+use crate::helper::SENDERS_MAX;
+use crate::net::{FileRange, KEPT_BYTES, Piece};
 use crate::spawn;
 
 fn range(file: &File, position: usize, len: usize) -> Piece {
@@ -47,12 +48,12 @@ fn any_mix_of_buffers_and_ranges_arrives_in_order() {
     });
 }
 
-/// Stalls more readers than there are workers or pipes, and then needs both a worker and a pipe.
+/// Stalls more readers than there are workers or senders, and then needs one of each.
 async fn check_stalled_readers(half_closed: bool, piece: fn(&File, &Bytes) -> Piece) {
     let contents = noise(MIB / 2);
     let file = file_of(&contents).await;
     let mut peers = Vec::new();
-    for _ in 0..PIPES_MAX + ring::WORKERS_MAX as usize + 1 {
+    for _ in 0..SENDERS_MAX + ring::WORKERS_MAX as usize + 1 {
         let (socket, peer) = connection().await;
         if half_closed {
             peer.shutdown(Shutdown::Write).unwrap();
@@ -81,7 +82,7 @@ fn half_closed_stalled_readers_hold_no_worker() {
 }
 
 #[test]
-fn a_splice_to_a_half_closed_stalled_reader_waits_instead_of_spinning() {
+fn a_range_to_a_half_closed_stalled_reader_waits_instead_of_spinning() {
     on_shard(async || {
         let (socket, peer) = connection().await;
         peer.shutdown(Shutdown::Write).unwrap();
@@ -106,7 +107,7 @@ fn a_range_past_the_end_of_its_file_is_an_error() {
 }
 
 #[test]
-fn a_splice_that_ends_early_is_an_error_and_its_pipe_is_not_reused() {
+fn a_range_that_ends_early_is_an_error_and_reaches_no_other_connection() {
     on_shard(async || {
         let (secret, public) = (file_of(&vec![b's'; MIB]).await, file_of(&noise(MIB)).await);
         for dropped in [false, true] {
@@ -122,6 +123,47 @@ fn a_splice_that_ends_early_is_an_error_and_its_pipe_is_not_reused() {
             assert!(deliver(vec![range(&public, 0, MIB)], false).await.0 == noise(MIB));
         }
     });
+}
+
+#[test]
+fn sending_a_backlog_leaves_the_cache_as_it_was_but_for_the_last_stretches() {
+    // The usual place for temporary files may be in memory.
+    let directory = tempfile::tempdir_in(std::env::current_exe().unwrap().parent().unwrap());
+    let path = directory.as_ref().unwrap().path().join("backlog");
+    let len = 4 * KEPT_BYTES as usize;
+    std::fs::write(&path, vec![1; len]).unwrap();
+    let file = std::fs::File::open(&path).unwrap();
+    file.sync_all().unwrap();
+    let send = |path: std::path::PathBuf| {
+        on_shard(async move || {
+            let file = File::open(&path, Open::Existing).await.unwrap();
+            let ranges = (0..len).step_by(MIB).map(|position| range(&file, position, MIB));
+            assert_eq!(deliver(ranges.collect(), false).await.0.len(), len);
+        });
+    };
+
+    send(path.clone());
+    assert!(cached_bytes(&file, len) > len / 8 * 7, "what was in the cache stays there");
+    rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::DontNeed).unwrap();
+    send(path);
+    assert!(cached_bytes(&file, len) < len / 2);
+}
+
+fn page_bytes() -> usize {
+    // SAFETY: the call has no pointer.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
+fn cached_bytes(file: &std::fs::File, len: usize) -> usize {
+    let page_bytes = page_bytes();
+    let (mut pages, fd) = (vec![0u8; len / page_bytes], std::os::fd::AsRawFd::as_raw_fd(file));
+    // SAFETY: the mapping is never read, and `pages` has a byte for each of its pages.
+    unsafe {
+        let map = libc::mmap(std::ptr::null_mut(), len, libc::PROT_READ, libc::MAP_SHARED, fd, 0);
+        assert_eq!(libc::mincore(map, len, pages.as_mut_ptr()), 0);
+        libc::munmap(map, len);
+    }
+    pages.iter().filter(|&page| page & 1 == 1).count() * page_bytes
 }
 
 #[test]

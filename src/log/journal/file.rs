@@ -233,7 +233,8 @@ impl Progress {
 
     fn wait_for(&self, end: u64, waker: &Waker) {
         let mut waiting = self.waiting.borrow_mut();
-        let place = waiting.partition_point(|(other, _)| *other <= end);
+        // Nearly always the last.
+        let place = waiting.iter().rposition(|(other, _)| *other <= end).map_or(0, |at| at + 1);
         waiting.insert(place, (end, waker.clone()));
     }
 }
