@@ -8,13 +8,13 @@ from . import chart
 from .output import COMPARISON_HEADER, Failure, Kind, markdown, say
 from .results import Results, figures_of
 from .rig import ROOT
-from .workloads import FEATURES, SPEED, STUDIES, Workload
+from .workloads import FEATURES, SPEED, STUDIES, TLS, Workload
 
 README = ROOT / "README.md"
 PERFORMANCE = ROOT / "docs/performance.md"
 CHART = ROOT / "docs/speed.svg"
 MARKS = [(README, "speed")]
-MARKS += [(PERFORMANCE, name) for name in ("speed", "features", *STUDIES)]
+MARKS += [(PERFORMANCE, name) for name in ("speed", "tls", "features", *STUDIES)]
 
 
 def write_reports(results: Results) -> None:
@@ -50,8 +50,9 @@ def update_documents(results: Results) -> None:
             link = CHART.relative_to(document.parent)
             image = f"![How many times better than Kafka's each figure is]({link})"
             updates.append((document, "speed", f"{image}\n\n{text}"))
-    if both_measured(results, FEATURES) == FEATURES:
-        updates.append((PERFORMANCE, "features", table(results, FEATURES)))
+    for name, workloads in (("tls", TLS), ("features", FEATURES)):
+        if both_measured(results, workloads) == workloads:
+            updates.append((PERFORMANCE, name, table(results, workloads)))
     for name in STUDIES:
         if (kept := results.study_path(name)).exists():
             updates.append((PERFORMANCE, name, kept.read_text()))

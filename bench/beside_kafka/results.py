@@ -24,7 +24,7 @@ class Results:
         return subprocess.check_output(command, text=True)
 
     def path(self, workload: Workload) -> Path:
-        return self.directory / f"{workload.name}.json"
+        return self.directory / f"{'tls-' * workload.uses_tls}{workload.name}.json"
 
     def study_path(self, name: str) -> Path:
         """Of its table, in Markdown."""

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from .certificate import Certificate
 from .cluster import Cluster
 from .output import (
     COMPARISON_HEADER,
@@ -54,9 +55,10 @@ class Runner:
     method: Method
 
     def compare_all(self, workloads: Sequence[Workload], settings: str) -> None:
-        """They must need the same number of brokers, which stay warm from one to the next."""
+        """They must need the same brokers, which stay warm from one to the next."""
         failed = []
-        with self.clusters(workloads[0].brokers, settings) as clusters:
+        certificate = Certificate.make(self.rig) if workloads[0].uses_tls else None
+        with self.clusters(workloads[0].brokers, settings, certificate) as clusters:
             for workload in workloads:
                 start = time.monotonic()
                 self.results.path(workload).unlink(missing_ok=True)
@@ -99,7 +101,9 @@ class Runner:
         print_table(COMPARISON_HEADER, rows, [note])
 
     @contextlib.contextmanager
-    def clusters(self, size: int, settings: str) -> Iterator[list[Cluster]]:
+    def clusters(
+        self, size: int, settings: str, certificate: Certificate | None = None
+    ) -> Iterator[list[Cluster]]:
         cores = [self.rig.broker_core]
         with contextlib.ExitStack() as stack:
             clusters = []
@@ -108,7 +112,9 @@ class Runner:
                 if kind is Kind.KAFKA and size == 1:
                     variants = [KAFKA_THREADS[t] for t in self.method.kafka_threads]
                 for name, own in variants:
-                    cluster = Cluster(self.rig, kind, size, cores, settings + own, name)
+                    cluster = Cluster(
+                        self.rig, kind, size, cores, settings + own, name, certificate
+                    )
                     clusters.append(stack.enter_context(cluster.running()))
             yield clusters
 
@@ -185,6 +191,8 @@ class Runner:
         command += [f"--data-dir={scratch}", f"--ceilings={scratch / 'ceilings'}"]
         command += [f"--bootstrap-server={cluster.addresses}"]
         command += [f"--broker-pid={broker.process.pid}" for broker in cluster.brokers]
+        if cluster.certificate:
+            command += [f"--command-config={cluster.certificate.client_properties}"]
         with tempfile.NamedTemporaryFile(dir=scratch, delete=False) as output:
             bench = subprocess.run(
                 command, stdout=output, stderr=subprocess.PIPE, text=True, check=False

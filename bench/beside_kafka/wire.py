@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from .output import Failure
 
 PRODUCE, FETCH, CREATE_TOPICS, DELETE_TOPICS, ALTER_CONFIGS = 0, 1, 19, 20, 44
+LIST_OFFSETS, CREATE_ACLS = 2, 30
 MOVE_TO_SHARD = 21_001
 # What a partition answers until it is served: unknown, no leader, not the leader.
 NOT_YET_SERVED = (3, 5, 6)
@@ -22,7 +23,8 @@ BATCH_MAGIC_POSITION = 16
 class Connection:
     """Answers come in the order of the requests, so several may be sent ahead."""
 
-    def __init__(self, port: int) -> None:
+    def __init__(self, port: int, client_id: str = "") -> None:
+        self.client_id = string(client_id)
         self.socket = socket.create_connection(("127.0.0.1", port))
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         patience = struct.pack("ll", TIMEOUT_MS // 1000, 0)
@@ -36,7 +38,8 @@ class Connection:
         return self.socket.fileno()
 
     def send(self, api: int, version: int, body: bytes) -> None:
-        header = struct.pack(">ihhih", 10 + len(body), api, version, 0, -1)
+        size = 8 + len(self.client_id) + len(body)
+        header = struct.pack(">ihhi", size, api, version, 0) + self.client_id
         self.socket.sendall(header + body)
 
     def receive(self) -> "Answer":
@@ -77,6 +80,20 @@ class Connection:
         )
         check(f"setting {name}", self.receive().skip(8).take(">h")[0])
 
+    def allow_everything(self, principal: str, topic_prefixes: list[str]) -> None:
+        who = string(principal) + string("*")
+        acls = [b"\2" + string(p) + b"\4" + who + b"\2\3" for p in topic_prefixes]
+        self.send(CREATE_ACLS, 1, struct.pack(">i", len(acls)) + b"".join(acls))
+        check("creating ACLs", self.receive().skip(8).take(">h")[0])
+
+    def count_records(self, topic: str, partitions: int) -> int:
+        """The sum of the end offsets of those that are served."""
+        ends = b"".join(struct.pack(">iq", p, -1) for p in range(partitions))
+        body = struct.pack(">i", -1) + one(topic) + struct.pack(">i", partitions) + ends
+        self.send(LIST_OFFSETS, 1, body)
+        answer = self.receive().after_topic()
+        return sum(max(0, answer.take(">ihqq")[3]) for _ in range(answer.take(">i")[0]))
+
     def move_to_shard(self, topic: str, partition: int, shard: int) -> None:
         # Flexible: the header and the body end with no tags, and a length is one more.
         name = bytes([len(topic) + 1]) + topic.encode()
@@ -107,8 +124,11 @@ class Connection:
 
     def receive_fetch(self) -> Iterator[tuple[int, int, memoryview]]:
         """Each partition, with its error code and its bytes."""
-        answer = self.receive().skip(4).after_topic()
-        for _ in range(answer.take(">i")[0]):
+        answer = self.receive().skip(4)
+        # A throttled fetch has no topic.
+        if not answer.take(">i")[0]:
+            return
+        for _ in range(answer.skip(answer.take(">h")[0]).take(">i")[0]):
             partition, code, _, _, aborted = answer.take(">ihqqi")
             size = max(0, answer.skip(16 * max(0, aborted)).take(">i")[0])
             yield partition, code, answer.bytes[answer.position :][:size]
