@@ -44,7 +44,10 @@ const commands = {
     for (const key of keys) await page.keyboard.press(key)
   },
   count: selector => page.locator(selector).count(),
-  texts: selector => page.locator(selector).filter({ visible: true }).allInnerTexts(),
+  texts: async selector => {
+    const texts = await page.locator(selector).filter({ visible: true }).allInnerTexts()
+    return texts.map(text => text.replace(/\s+/g, ' ').trim())
+  },
   overflows: () => page.evaluate(() => document.documentElement.scrollWidth > innerWidth),
   // Whether the page's policy would let a script turn a string into elements.
   takesMarkup: () => page.evaluate(() => (document.body.innerHTML = '<p>')).then(() => true, () => false),

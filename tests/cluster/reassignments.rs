@@ -18,7 +18,7 @@ harness::on_each_store! {
 }
 
 #[track_caller]
-fn reassign(cluster: &Cluster, partition: i32, replicas: &[i32]) {
+pub fn reassign(cluster: &Cluster, partition: i32, replicas: &[i32]) {
     let replicas = Some(replicas.iter().copied().map(BrokerId).collect());
     let partitions =
         vec![ReassignablePartition { partition_index: PartitionIndex(partition), replicas }];

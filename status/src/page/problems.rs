@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::topics::{Condition, is_internal};
 use crate::Snapshot;
-use crate::snapshot::{BrokerState, Disk, Node, Partition};
+use crate::snapshot::{BrokerState, Disk, Partition};
 
 const NAMES_MAX: usize = 5;
 const FREE_PERCENT_MIN: u64 = 10;
@@ -25,7 +25,7 @@ enum Severity {
 use Severity::{Critical, Warning};
 
 pub(super) fn problems(snapshot: &Snapshot) -> Value {
-    let mut problems = Vec::from_iter(of_node(&snapshot.node));
+    let mut problems = Vec::from_iter(of_node(snapshot));
     problems.extend(snapshot.disks.iter().filter_map(of_disk));
     problems.extend(of_brokers(snapshot));
     problems.extend(of_partitions(snapshot));
@@ -40,11 +40,15 @@ pub(super) fn problems(snapshot: &Snapshot) -> Value {
     }))
 }
 
-fn of_node(node: &Node) -> Option<Problem<'_>> {
-    let (severity, text) = match (&node.unhealthy, &node.unready, node.controller_id) {
-        (Some(reason), ..) => (Critical, format!("This node is stuck: {reason}.")),
-        (_, Some(reason), _) => (Warning, format!("This node is not ready: {reason}.")),
-        (.., None) => (Critical, "No controller is known, so no leader can be elected.".into()),
+fn of_node(Snapshot { node, brokers, .. }: &Snapshot) -> Option<Problem<'_>> {
+    const NO_CONTROLLER: &str =
+        "No controller answers, so no leader can be elected, and this page may be out of date.";
+    let (severity, text) = match (&node.unhealthy, &node.unready) {
+        (Some(reason), _) => (Critical, format!("This node is stuck: {reason}.")),
+        _ if node.controller_id.is_none() && !brokers.is_empty() => {
+            (Critical, NO_CONTROLLER.into())
+        }
+        (_, Some(reason)) => (Warning, format!("This node is not ready: {reason}.")),
         _ => return None,
     };
     Some(Problem { severity, text, topics: Vec::new() })

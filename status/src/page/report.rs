@@ -97,7 +97,6 @@ fn disk(disk: &Disk) -> Value {
         "state": state,
         "totalBytes": disk.total_bytes,
         "freeBytes": disk.free_bytes,
-        "replicas": disk.replicas,
         "writtenBytes": disk.written_bytes,
         "readBytes": disk.read_bytes,
         "writeTimes": disk.writes.counts,

@@ -141,7 +141,7 @@ fn each_fault_is_named() {
     check(|it| it.node.unready = Some("why".into()), &["This node is not ready: why."]);
     check(
         |it| it.node.controller_id = None,
-        &["No controller is known, so no leader can be elected."],
+        &["No controller answers, so no leader can be elected, and this page may be out of date."],
     );
     check(
         |it| it.silent_brokers = vec![2, 3],

@@ -42,7 +42,7 @@
  *   connections: number, stalls: number, memoryBytes: number}} Shard
  *
  * @typedef {{path: string, state: 'online' | 'draining' | 'full' | 'offline', totalBytes: number,
- *   freeBytes: number, replicas: number, writtenBytes: number, readBytes: number,
+ *   freeBytes: number, writtenBytes: number, readBytes: number,
  *   writeTimes: number[], syncTimes: number[]}} Disk
  *
  * @typedef {{id: number, state: 'active' | 'stopping' | 'fenced', standing: string,

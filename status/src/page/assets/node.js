@@ -5,7 +5,7 @@
 /** @import { Column } from './widgets.js' */
 import { h, show } from './dom.js'
 import { UNKNOWN, byteRate, bytes, count, microseconds, rate } from './format.js'
-import { meter, state, table } from './widgets.js'
+import { directory, meter, state, table } from './widgets.js'
 
 /** @param {Interval} recent */
 export function showCores(recent) {
@@ -34,11 +34,10 @@ export function showDisks(recent, long) {
   }
   /** @type {Column<Disk>[]} */
   const columns = [
-    ['Directory', it => h('span.name.narrow', { title: it.path }, it.path)],
+    ['Directory', it => directory(it.path)],
     ['Used', space],
     ['Free', it => (it.totalBytes > 0 ? bytes(it.freeBytes) : UNKNOWN), 'number minor'],
-    ['Replicas', it => count(it.replicas), 'number minor'],
-    ['Writes', (_, place) => byteRate(recent.perSecond(it => it.disks[place]?.writtenBytes)), 'number'],
+    ['Writes', (_, place) => byteRate(recent.perSecond(it => it.disks[place]?.writtenBytes)), 'number minor'],
     ['Reads', (_, place) => byteRate(recent.perSecond(it => it.disks[place]?.readBytes)), 'number minor'],
     ['Write p99', (_, place) => microseconds(long.percentile(0.99, it => it.disks[place]?.writeTimes)), 'number'],
     ['Sync p99', (_, place) => microseconds(long.percentile(0.99, it => it.disks[place]?.syncTimes)), 'number minor'],

@@ -5,7 +5,7 @@
 /** @import { Column, Tone } from './widgets.js' */
 import { h, show } from './dom.js'
 import { UNKNOWN, byteRate, bytes, count, counted, rate } from './format.js'
-import { more, openedHeader, pagedTable, quiet, state, topicLink } from './widgets.js'
+import { directory, more, openedHeader, pagedTable, quiet, state, topicLink } from './widgets.js'
 
 /** @type {Record<Condition, Tone>} */
 const TONES = { leaderless: 'critical', 'under min ISR': 'critical', 'under-replicated': 'warning', 'in sync': 'good' }
@@ -18,7 +18,7 @@ const PARTITION_COLUMNS = [
   ['Replicas', ({ replicas, isr }) => replicas.map(id => replica(id, isr.includes(id)))],
   ['In sync', it => [`${it.isr.length} of ${it.replicas.length} `, quiet(`min ${it.minIsr}`)], 'minor'],
   ['Core', it => String(it.local?.core ?? UNKNOWN), 'minor'],
-  ['Directory', it => h('span.name.narrow', { title: it.local?.directory }, it.local?.directory ?? UNKNOWN), 'minor'],
+  ['Directory', it => (it.local?.directory ? directory(it.local.directory) : UNKNOWN), 'minor'],
   ['First offset', it => count(it.local?.startOffset), 'number minor'],
   ['High watermark', it => count(it.local?.highWatermark), 'number minor'],
   ['Size', it => bytes(it.local?.sizeBytes), 'number minor'],
@@ -34,7 +34,7 @@ export function showTopics(recent) {
   const columns = [
     ['Topic', it => topicLink(it.name)],
     ['State', condition],
-    ['Partitions', it => count(it.partitions), 'number'],
+    ['Partitions', it => count(it.partitions), 'number minor'],
     ['Replicas', it => count(it.replicationFactor), 'number minor'],
     ['Leaders', leaders, 'minor'],
     ['Records in', it => rate(perSecond(it, 'recordsIn')), 'number minor'],

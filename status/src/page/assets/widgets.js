@@ -79,6 +79,9 @@ export function topicLink(name) {
  */
 export const state = (tone, text) => h(`span.state.${tone}`, {}, text)
 
+/** @param {string} path Directories differ at their ends, so a long one loses its start. */
+export const directory = path => h('span', { title: path }, path.length > 20 ? `…${path.slice(-18)}` : path)
+
 /** @param {string} text */
 export const tag = text => h('span.tag', {}, text)
 
