@@ -29,7 +29,7 @@ pub enum Verb {
     Remove(Controller),
     /// Forget a stopped controller that has no vote
     Unregister(Controller),
-    /// After a rescue, let retention, compaction and unclean elections go on
+    /// After a rescue or an import, let retention, compaction and unclean elections go on
     Release(Release),
 }
 

@@ -2,15 +2,20 @@
 
 mod dev;
 mod dump;
+mod import;
 mod leave_zookeeper;
+mod monitoring;
+mod manual;
 mod mounts;
 mod placement;
 mod quorum;
 mod sockets;
 mod start;
+mod systemd;
 mod tune;
 
 use std::error::Error;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -33,10 +38,16 @@ enum Command {
     Quorum(quorum::Verb),
     /// Print segments, journals or the metadata log, without a broker
     Dump(dump::Args),
+    /// Fill a new node's directories from those of a stopped Apache Kafka node
+    Import(import::Args),
     /// Give a voter the metadata that a stopped cluster has in ZooKeeper
     LeaveZookeeper(leave_zookeeper::Args),
     /// Measure any broker that speaks Kafka's protocol
     Bench(Box<bench::Args>),
+    /// Print the script with which a shell completes these commands
+    Completions { shell: clap_complete::Shell },
+    /// Write a man page for each command into a directory
+    ManPages { directory: PathBuf },
 }
 
 /// Anything that ends a command. Its message is one line.
@@ -53,9 +64,12 @@ pub fn main() -> ExitCode {
         },
         Command::Quorum(verb) => quorum::run(verb),
         Command::Dump(args) => dump::run(args),
+        Command::Import(args) => import::run(args),
         Command::LeaveZookeeper(args) => leave_zookeeper::run(args),
         Command::Console(command) => command.run().map_err(Into::into),
         Command::Bench(args) => bench::run(*args).map_err(Into::into),
+        Command::Completions { shell } => manual::print_completions(shell),
+        Command::ManPages { directory } => manual::write_man_pages(&directory),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

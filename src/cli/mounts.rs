@@ -8,14 +8,25 @@ use rustix::fs::{Access, AtFlags, StatxFlags};
 
 use super::Failure;
 use crate::config::Settings;
+use crate::import;
 use crate::node::Mount;
 
 /// `STATX_MNT_ID_UNIQUE`. Before Linux 6.8 the answer is the plain mount id, which may be reused.
 const UNIQUE_MOUNT_ID: StatxFlags = StatxFlags::from_bits_retain(0x4000);
 
 /// Returns `log.dirs` and then `metadata.log.dir`, with the locks that hold them for this process.
-/// Only one that another holds is an error here.
+/// Only one that another holds, or that an import has not finished, is an error here.
 pub(super) fn lock(settings: &Settings) -> Result<(Vec<Mount>, Vec<File>), Failure> {
+    let (mounts, locks) = lock_for_import(settings)?;
+    match mounts.iter().find(|mount| mount.path.join(import::UNFINISHED).exists()) {
+        Some(Mount { path, .. }) => {
+            Err(format!("{path:?} holds an unfinished import: run `shardlog import` again").into())
+        }
+        None => Ok((mounts, locks)),
+    }
+}
+
+pub(super) fn lock_for_import(settings: &Settings) -> Result<(Vec<Mount>, Vec<File>), Failure> {
     let metadata = settings.metadata_log_dir.iter().filter(|dir| !settings.log_dirs.contains(dir));
     let (mut mounts, mut locks) = (Vec::new(), Vec::new());
     for path in settings.log_dirs.iter().chain(metadata) {

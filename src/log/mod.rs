@@ -6,6 +6,7 @@
 //! the log.
 
 mod aborted;
+mod adoption;
 mod append;
 mod checkpoint;
 mod clean;
@@ -45,6 +46,7 @@ use std::rc::{Rc, Weak};
 
 pub(crate) use aborted::Aborted;
 use aborted::RecentAborts;
+pub(crate) use adoption::Adoption;
 pub(crate) use append::Appended;
 pub(crate) use checkpoint::RecoveryPoint;
 pub(crate) use clean::{Cleaned, Owner, Quota};
@@ -94,6 +96,10 @@ impl<H: Host> Storage<H> {
         let (files, tails) = (OpenFiles::new(open_files_max), Tails::new(tail_bytes_max));
         let journal = Journal::new(journal_file_bytes_max);
         Rc::new(Self { host, files, tails, journal, alarm: OnceCell::new() })
+    }
+
+    pub(crate) fn tail_usage(&self) -> (usize, usize) {
+        self.tails.usage()
     }
 
     /// Lets go of the descriptors and tails that nothing has used since the last sweep, and has

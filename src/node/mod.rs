@@ -2,6 +2,7 @@
 //! them which. This is where the rules of `replica` and `controller` meet the disk and the network.
 
 mod broker_link;
+mod census;
 mod chores;
 mod cleaner;
 mod control;
@@ -16,9 +17,12 @@ pub(crate) mod inspection;
 mod load;
 mod markers;
 mod message;
+mod meters;
 mod moves;
 mod partition;
 mod producer_ids;
+mod quotas;
+mod progress;
 mod reconcile;
 mod rota;
 mod scatter;
@@ -28,18 +32,21 @@ mod throttle;
 mod verifier;
 mod view;
 
+pub(crate) use census::{Census, Outlook};
 pub(crate) use control::{Control, Directories, Errand, Fatal, Mount, Ports, identify};
 pub(crate) use control::{Diversion, PeerListener, leave_zookeeper};
-pub(crate) use control::{found_quorum, plan_rescue};
+pub(crate) use control::{Heritage, found_quorum, inherit, plan_rescue};
 pub(crate) use disks::Condition;
 pub(crate) use fetch::{FetchPlan, Fetching, Wanted};
 pub(crate) use load::{ShardLoad, Traffic};
 pub(crate) use message::{ControlInbox, Mailboxes, ShardInbox};
+pub(crate) use meters::{Served, Spent, Stage, TopicMeter, add_up};
 pub(crate) use moves::Wish;
 pub(crate) use partition::{
     Acks, LeaderHint, Position, Produced, Query, Question, Read, ReadItem, Reader, Seek, Source,
     Visibility, Watch, Writing,
 };
+pub(crate) use progress::{BROKER_PATIENCE, Findings, Inquiries};
 pub(crate) use rota::Rota;
 pub(crate) use scatter::Joined;
 #[cfg(test)]

@@ -12,7 +12,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use embedded::{MetadataCopy, Raft, RaftConfig, Rescue, Seed, dump_for, found};
+pub(crate) use embedded::{MetadataCopy, Raft, RaftConfig, Rank, Rescue, Seed, dump_for, found};
 pub(crate) use ensemble::{Ensemble, founding, replay};
 use protocol::{BrokerId, DecodeError, ErrorCode, Offset, Reader, Uuid, Wire, Writer};
 pub(crate) use store::Store;

@@ -100,6 +100,12 @@ impl Replica {
         self.producers.commit(self.high_watermark);
     }
 
+    /// Ends the replay of a log that Kafka has kept. It is no half-made first copy.
+    pub(crate) fn imported(&mut self, offsets: std::ops::Range<Offset>, high_watermark: Offset) {
+        (self.high_watermark, self.copied_in) = (high_watermark, None);
+        self.recovered(offsets.start, offsets.end);
+    }
+
     pub(crate) fn id(&self) -> BrokerId {
         self.id
     }

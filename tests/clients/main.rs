@@ -1,5 +1,6 @@
 //! Stock Kafka clients and tools against the real binary. `tests/run` installs them.
 
+mod acls;
 mod admin;
 mod cluster;
 mod commands;
@@ -12,7 +13,9 @@ mod dump_log;
 mod group;
 mod group_tools;
 mod groups;
+mod import;
 mod kcat;
+mod logins;
 mod reassign;
 mod record;
 mod rig;

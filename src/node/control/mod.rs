@@ -1,6 +1,7 @@
 //! The control thread: a node's voter and controller, and its broker's life from start to stop.
 //! None of it queues behind data.
 
+mod admission;
 mod broker;
 mod calls;
 mod containment;
@@ -10,6 +11,7 @@ mod directories;
 mod exclusive;
 mod gauge;
 mod heartbeat;
+mod heritage;
 mod keepsakes;
 mod layout;
 mod link;
@@ -22,6 +24,7 @@ mod peers;
 mod reporter;
 mod service;
 mod steward;
+mod vitals;
 mod vouchers;
 
 use std::io;
@@ -35,18 +38,20 @@ pub(crate) use calls::Errand;
 pub(crate) use departure::leave_zookeeper;
 pub(crate) use directories::{Directories, Mount};
 use futures_lite::future::{or, pending};
+pub(crate) use heritage::{Heritage, inherit};
 use link::Link;
 pub(crate) use offline::{found_quorum, plan_rescue};
 pub(crate) use peers::{Diversion, PeerListener};
 use protocol::{BrokerId, Str, Uuid};
 use service::Service;
+use status::Phase;
 use zookeeper::{Belonging, Candidate};
 
 use super::message::{ControlInbox, ControlMessage, Mailboxes, Message};
 use crate::config::Settings;
 use crate::host::Host;
 use crate::metadata::Endpoint;
-use crate::peer::{Address, PeerError};
+use crate::peer::{Address, Credentials, PeerError};
 use crate::quorum::{self, Ensemble, Quorum, Raft, RaftConfig, Store};
 use crate::stored::DiskError;
 
@@ -109,7 +114,10 @@ impl<H: Host> Control<H> {
     ) -> Result<(), Fatal> {
         let (host, mailboxes) = (self.host.clone(), Arc::clone(&self.mailboxes));
         let directories = self.directories.clone();
+        host.spawn(vitals::keep_pulse(host.clone(), mailboxes.health.clone()));
+        mailboxes.health.enter(Phase::AwaitingController);
         let result = Box::pin(self.run_roles(inbox, peers, ports)).await;
+        mailboxes.health.enter(Phase::Stopping);
         directories.withdraw(&host).await;
         for shard in &mailboxes.shards {
             shard.send(Message::Exit).await;
@@ -151,8 +159,13 @@ impl<H: Host> Control<H> {
                 return broker.run(directories, inbox, ports).await;
             }
             let stop = async {
-                while !matches!(inbox.receive().await, ControlMessage::Stop) {}
-                Ok(())
+                loop {
+                    match inbox.receive().await {
+                        ControlMessage::Outlook(reply) => _ = reply.send(link.outlook(None)),
+                        ControlMessage::Stop => return Ok(()),
+                        _ => {}
+                    }
+                }
             };
             let serve = async {
                 let cluster_id = link.learn_cluster_id().await?;
@@ -161,10 +174,13 @@ impl<H: Host> Control<H> {
                     "controller {} of cluster {cluster_id:?} is running",
                     settings.node_id
                 );
-                loop {
-                    host.sleep(directories.measure(&host, &settings).await).await;
-                    directories.check()?;
-                }
+                let measure = async {
+                    loop {
+                        host.sleep(directories.measure(&host, &settings).await).await;
+                        directories.check()?;
+                    }
+                };
+                or(link.watch_quorum(&mailboxes.health), measure).await
             };
             or(stop, serve).await
         };
@@ -189,7 +205,7 @@ impl<H: Host> Control<H> {
             Store::ZooKeeper(Ensemble::start(
                 host.clone(),
                 config,
-                belonging(host, directories),
+                belonging(host, settings, directories),
                 own,
             )?)
         } else {
@@ -202,6 +218,7 @@ impl<H: Host> Control<H> {
                     host: listener.advertised_host.clone(),
                     port: listener.advertised_port,
                 }),
+                credentials: Credentials::of(settings),
                 auto_join: settings.auto_join,
                 is_used: directories.node_id().is_some(),
                 cluster_id: directories.cluster_id(),
@@ -241,7 +258,7 @@ pub(crate) async fn identify<H: Host>(
     }
     let (cluster_id, id) = if let Some(config) = &settings.zookeeper {
         // This blocks a thread that has nothing else to do.
-        let (cluster_id, number) = zookeeper::draw_number(config, &belonging(host, &directories))?;
+        let (cluster_id, number) = zookeeper::draw_number(config, &belonging(host, &settings, &directories))?;
         let id = settings.reserved_broker_id_max.0.checked_add(number).filter(|_| number > 0);
         (cluster_id, BrokerId(id.ok_or(Fatal::NoIdLeft)?))
     } else {
@@ -264,10 +281,11 @@ async fn publish_controller<H: Host>(ensemble: Ensemble<H>, mailboxes: Arc<Mailb
 }
 
 /// Only a node whose directories are new may found a cluster in ZooKeeper.
-fn belonging(host: &impl Host, directories: &Directories) -> Belonging {
+fn belonging(host: &impl Host, settings: &Settings, directories: &Directories) -> Belonging {
     let cluster_id = directories.cluster_id();
     let random = || Uuid::from_random(host.random()).to_string().into();
-    let founding = || quorum::founding(cluster_id.clone().unwrap_or_else(random));
+    let users = &settings.sasl.first_users;
+    let founding = || quorum::founding(cluster_id.clone().unwrap_or_else(random), users);
     Belonging { founding: directories.node_id().is_none().then(founding), cluster_id }
 }
 

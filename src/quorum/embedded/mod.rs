@@ -34,7 +34,7 @@ use log::{Checkpoint, Log};
 use membership::Identity;
 pub(crate) use offline::{MetadataCopy, Rescue, found};
 use protocol::{Str, Uuid};
-pub(crate) use seed::Seed;
+pub(crate) use seed::{Rank, Seed};
 use voter::{Verdict, Voter};
 
 use super::{

@@ -6,6 +6,7 @@ use raft::{Raft, StateRole};
 use super::store::Store;
 use super::translate;
 use crate::quorum::embedded::messages::{RaftMessage, Snapshot, decode_records};
+use crate::quorum::embedded::seed::TERM_AFTER_PROPOSALS;
 
 /// A term is a controller epoch.
 const TERM_MAX: u64 = i32::MAX as u64;
@@ -20,7 +21,8 @@ pub(super) fn admit(
     let kind = translate::kind(&message).ok_or("one is of an unknown kind")?;
     let RaftMessage { term, index, log_term, commit, reject, reject_hint, .. } = message;
     // Term 0 would pass for a message from this node itself.
-    let is_in_range = (1..=TERM_MAX).contains(&term) && index.max(reject_hint) <= INDEX_MAX;
+    let is_in_range =
+        term > 0 && term & !TERM_AFTER_PROPOSALS <= TERM_MAX && index.max(reject_hint) <= INDEX_MAX;
     require(is_in_range, "one has a term or an index that is out of range")?;
     let last_index = raft.raft_log.last_index();
     match kind {

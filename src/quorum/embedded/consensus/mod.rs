@@ -20,6 +20,7 @@ use super::log::{Checkpoint, Update};
 use super::membership::{Change, Identity, Membership, RaftId};
 use super::messages::{RaftMessage, Snapshot, decode_records};
 use crate::metadata::{Image, Record};
+use crate::quorum::embedded::seed::TERM_AFTER_PROPOSALS;
 use crate::quorum::{ControllerEpoch, MetadataOffset};
 
 /// A heartbeat goes out with every tick.
@@ -270,7 +271,9 @@ impl Consensus {
     }
 
     pub(super) fn epoch(&self) -> ControllerEpoch {
-        ControllerEpoch(self.node.raft.term.try_into().unwrap_or(i32::MAX))
+        ControllerEpoch(
+            (self.node.raft.term & !TERM_AFTER_PROPOSALS).try_into().unwrap_or(i32::MAX),
+        )
     }
 
     pub(super) fn leader(&self) -> Option<BrokerId> {

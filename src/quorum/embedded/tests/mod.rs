@@ -6,5 +6,6 @@ mod changes;
 mod failover;
 mod faults;
 mod joining;
+mod proposals;
 mod real;
 mod rig;
