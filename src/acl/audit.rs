@@ -39,7 +39,7 @@ impl Audit {
     }
 
     /// None if there is no room for a line. Otherwise, how many have found none since the last.
-    pub(super) fn take_line(&self, now: Instant) -> Option<u64> {
+    pub fn take_line(&self, now: Instant) -> Option<u64> {
         if self.period_end.get().is_none_or(|end| now >= end) {
             self.period_end.set(Some(now + PERIOD));
             self.lines.set(0);

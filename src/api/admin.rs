@@ -7,6 +7,9 @@ use protocol::messages::alter_configs::{AlterConfigsRequest, AlterConfigsRespons
 use protocol::messages::alter_partition_reassignments::{
     AlterPartitionReassignmentsRequest, AlterPartitionReassignmentsResponse,
 };
+use protocol::messages::alter_user_scram_credentials::{
+    AlterUserScramCredentialsRequest, AlterUserScramCredentialsResponse,
+};
 use protocol::messages::create_partitions::{CreatePartitionsRequest, CreatePartitionsResponse};
 use protocol::messages::create_topics::{CreateTopicsRequest, CreateTopicsResponse};
 use protocol::messages::delete_topics::{DeleteTopicsRequest, DeleteTopicsResponse};
@@ -51,15 +54,21 @@ forwarded! {
     alter_partition_reassignments(context, request: AlterPartitionReassignmentsRequest)
         -> AlterPartitionReassignmentsResponse = Reassign(request);
     release_partitions(context, request: ReleasePartitionsRequest) -> Outcome = ReleasePartitions(request);
+    alter_user_scram_credentials(context, request: AlterUserScramCredentialsRequest)
+        -> AlterUserScramCredentialsResponse = AlterScram(request);
     set_standing(context, request: SetStandingRequest) -> Outcome = SetStanding(request);
     unregister_broker(context, request: UnregisterBrokerRequest) -> UnregisterBrokerResponse =
         UnregisterBroker(request);
 }
 
-async fn forward<H: Host>(context: &Context<'_, H>, request: AdminRequest) -> AdminResponse {
+pub(super) async fn forward<H: Host>(
+    context: &Context<'_, H>,
+    request: AdminRequest,
+) -> AdminResponse {
     let refusal =
         request.refusal(ErrorCode::REQUEST_TIMED_OUT, "No active controller answered in time.");
-    context.shard.administer(request).await.unwrap_or(refusal)
+    let payer = request.refusable_from().map(|first| context.payer(context.version >= first));
+    context.shard.administer(request, payer).await.unwrap_or(refusal)
 }
 
 pub(super) async fn describe_configs<H: Host>(

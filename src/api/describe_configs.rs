@@ -215,7 +215,7 @@ mod tests {
             ((4, "1"), E::NONE, 350),
             ((4, ""), E::NONE, 0),
             ((4, "2"), E::INVALID_REQUEST, 0),
-            ((8, "1"), E::NONE, 9),
+            ((8, "1"), E::NONE, 10),
             ((8, ""), E::INVALID_REQUEST, 0),
             ((16, "x"), E::NONE, 3),
             ((32, "x"), E::NONE, 21),

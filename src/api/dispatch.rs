@@ -11,17 +11,23 @@ use protocol::layout::{
 use protocol::messages::add_offsets_to_txn::AddOffsetsToTxnRequest;
 use protocol::messages::add_partitions_to_txn::AddPartitionsToTxnRequest;
 use protocol::messages::add_raft_voter::AddRaftVoterRequest;
+use protocol::messages::alter_client_quotas::AlterClientQuotasRequest;
 use protocol::messages::alter_configs::AlterConfigsRequest;
 use protocol::messages::alter_partition_reassignments::AlterPartitionReassignmentsRequest;
 use protocol::messages::alter_replica_log_dirs::AlterReplicaLogDirsRequest;
+use protocol::messages::alter_user_scram_credentials::AlterUserScramCredentialsRequest;
 use protocol::messages::api_versions::ApiVersionsRequest;
 use protocol::messages::consumer_group_describe::ConsumerGroupDescribeRequest;
 use protocol::messages::consumer_group_heartbeat::ConsumerGroupHeartbeatRequest;
+use protocol::messages::create_acls::CreateAclsRequest;
 use protocol::messages::create_partitions::CreatePartitionsRequest;
 use protocol::messages::create_topics::CreateTopicsRequest;
+use protocol::messages::delete_acls::DeleteAclsRequest;
 use protocol::messages::delete_groups::DeleteGroupsRequest;
 use protocol::messages::delete_records::DeleteRecordsRequest;
 use protocol::messages::delete_topics::DeleteTopicsRequest;
+use protocol::messages::describe_acls::DescribeAclsRequest;
+use protocol::messages::describe_client_quotas::DescribeClientQuotasRequest;
 use protocol::messages::describe_cluster::DescribeClusterRequest;
 use protocol::messages::describe_configs::DescribeConfigsRequest;
 use protocol::messages::describe_groups::DescribeGroupsRequest;
@@ -30,6 +36,7 @@ use protocol::messages::describe_producers::DescribeProducersRequest;
 use protocol::messages::describe_quorum::DescribeQuorumRequest;
 use protocol::messages::describe_topic_partitions::DescribeTopicPartitionsRequest;
 use protocol::messages::describe_transactions::DescribeTransactionsRequest;
+use protocol::messages::describe_user_scram_credentials::DescribeUserScramCredentialsRequest;
 use protocol::messages::elect_leaders::ElectLeadersRequest;
 use protocol::messages::end_txn::EndTxnRequest;
 use protocol::messages::fetch::FetchRequest;
@@ -51,27 +58,32 @@ use protocol::messages::offset_fetch::OffsetFetchRequest;
 use protocol::messages::offset_for_leader_epoch::OffsetForLeaderEpochRequest;
 use protocol::messages::produce::ProduceRequest;
 use protocol::messages::remove_raft_voter::RemoveRaftVoterRequest;
+use protocol::messages::sasl_authenticate::SaslAuthenticateRequest;
+use protocol::messages::sasl_handshake::SaslHandshakeRequest;
 use protocol::messages::sync_group::SyncGroupRequest;
 use protocol::messages::txn_offset_commit::TxnOffsetCommitRequest;
 use protocol::messages::unregister_broker::UnregisterBrokerRequest;
 use protocol::messages::unregister_controller::UnregisterControllerRequest;
 use protocol::messages::update_features::UpdateFeaturesRequest;
 use protocol::messages::write_txn_markers::WriteTxnMarkersRequest;
+use protocol::progress::DescribeProgressRequest;
 use protocol::{ApiKey, Output, Request, RequestHeader, decode_request, encode_response};
 use shards::Charge;
 
 use super::connection::Closing;
 use super::fetch_session::Session;
+use super::timing::Account;
 use super::{
-    Context, admin, cluster, committed_offsets, coordinators, fetch, groups, layout, log_dirs,
-    loggers, metadata, offsets, producers, reassignments, topic_partitions, transactions, versions,
-    voters,
+    Context, acls, admin, certificates, cluster, committed_offsets, coordinators, fetch, groups,
+    guard, layout, log_dirs, loggers, metadata, offsets, producers, progress, quotas,
+    reassignments, sasl, topic_partitions, transactions, versions, voters,
 };
 use crate::host::{Host, Piece};
 
 /// An encoded response. `F` is an open file.
 pub(super) struct Reply<F> {
     pub(super) pieces: Vec<Piece<F>>,
+    pub(super) account: Account,
     /// To be kept until it has been sent.
     pub(super) charges: [Option<Charge>; 2],
 }
@@ -80,7 +92,8 @@ impl<F> Reply<F> {
     pub(super) fn of<R: Request>(header: RequestHeader, response: &R::Response) -> Self {
         let mut output = Output::default();
         encode_response::<R>(&mut output, header, response);
-        Self { pieces: vec![Piece::Bytes(output.bytes.freeze())], charges: [None, None] }
+        let account = Account { errors: output.errors, ..Account::default() };
+        Self { pieces: vec![Piece::Bytes(output.bytes.freeze())], account, charges: [None, None] }
     }
 }
 
@@ -106,7 +119,10 @@ macro_rules! served {
                     Reply::of::<ApiVersionsRequest>(header, &versions::unsupported())
                 }
                 $(<$request>::KEY => {
-                    let response = Box::pin($handler(context, decode_request(frame)?)).await;
+                    let request: $request = decode_request(frame)?;
+                    let handler = |request| $handler(context, request);
+                    let mut response = Box::pin(guard::serve(context, request, handler)).await;
+                    context.charge::<$request>(&mut response);
                     Reply::of::<$request>(header, &response)
                 })*
                 key => return Err(Closing::NotServed(key)),
@@ -130,13 +146,15 @@ served! {
     ListTransactionsRequest => transactions::list_transactions,
     OffsetForLeaderEpochRequest => offsets::offset_for_leader_epoch,
     DescribeConfigsRequest => admin::describe_configs,
-    AlterConfigsRequest => admin::alter_configs,
+    AlterConfigsRequest => certificates::alter_configs,
     AlterReplicaLogDirsRequest => log_dirs::alter_replica_log_dirs,
     DescribeLogDirsRequest => log_dirs::describe_log_dirs,
     CreatePartitionsRequest => admin::create_partitions,
     ElectLeadersRequest => admin::elect_leaders,
     IncrementalAlterConfigsRequest => loggers::incremental_alter_configs,
     AlterPartitionReassignmentsRequest => admin::alter_partition_reassignments,
+    DescribeClientQuotasRequest => quotas::describe_client_quotas,
+    AlterClientQuotasRequest => quotas::alter_client_quotas,
     UnregisterBrokerRequest => admin::unregister_broker,
     ListPartitionReassignmentsRequest => reassignments::list_partition_reassignments,
     FindCoordinatorRequest => coordinators::find_coordinator,
@@ -163,6 +181,13 @@ served! {
     DescribeClusterRequest => cluster::describe_cluster,
     ListConfigResourcesRequest => admin::list_config_resources,
     DescribeTopicPartitionsRequest => topic_partitions::describe_topic_partitions,
+    DescribeAclsRequest => acls::describe_acls,
+    CreateAclsRequest => acls::create_acls,
+    DeleteAclsRequest => acls::delete_acls,
+    SaslHandshakeRequest => sasl::sasl_handshake,
+    SaslAuthenticateRequest => sasl::sasl_authenticate,
+    DescribeUserScramCredentialsRequest => sasl::describe_user_scram_credentials,
+    AlterUserScramCredentialsRequest => admin::alter_user_scram_credentials,
     DescribeLayoutRequest => layout::describe_layout,
     MoveToShardRequest => layout::move_to_shard,
     MoveToLogDirRequest => layout::move_to_log_dir,
@@ -171,4 +196,5 @@ served! {
     RebalanceRequest => reassignments::rebalance,
     SetStandingRequest => admin::set_standing,
     ReleasePartitionsRequest => admin::release_partitions,
+    DescribeProgressRequest => progress::describe_progress,
 }

@@ -12,6 +12,8 @@ use super::cluster::{address, current_leader};
 use super::dispatch::Reply;
 use super::fetch_list::Entry;
 use super::fetch_session::Session;
+use super::guard::Reading;
+use super::timing::Account;
 use super::{Context, duration, visibility};
 use crate::host::{Host, Piece};
 use crate::log::Aborted;
@@ -32,8 +34,16 @@ pub(super) async fn fetch<H: Host>(
     request: FetchRequest,
     kept: &mut Option<Session>,
 ) -> Reply<H::File> {
-    let (shard, reader) = (context.shard, reader(context.version, &request));
+    let (shard, mut reader) = (context.shard, reader(context.version, &request));
+    let reading = Reading::of(context, &mut reader);
     let is_follower = reader.is_follower();
+    let ration = context.ration(is_follower);
+    let throttle_time_ms = ration.throttle_time_ms();
+    let without_records = |response| {
+        let mut reply = Reply::of::<FetchRequest>(header, &response);
+        reply.account.is_for_follower = is_follower;
+        reply
+    };
     let session = match &request.cluster_id {
         Some(id) if is_follower && Some(id) != shard.view().image.cluster_id() => {
             Err(ErrorCode::INCONSISTENT_CLUSTER_ID)
@@ -43,13 +53,17 @@ pub(super) async fn fetch<H: Host>(
     let mut session = match session {
         Ok(session) => session,
         Err(error_code) => {
-            return Reply::of::<FetchRequest>(
-                header,
-                &FetchResponse { error_code, ..Default::default() },
-            );
+            let response = FetchResponse { error_code, throttle_time_ms, ..Default::default() };
+            return without_records(response);
         }
     };
+    if throttle_time_ms > 0 {
+        let session_id = session.pass_over(kept);
+        let response = FetchResponse { throttle_time_ms, session_id, ..Default::default() };
+        return without_records(response);
+    }
     let bytes_max = (request.max_bytes.max(0) as usize).min(shard.settings.fetch_bytes_max);
+    let bytes_max = bytes_max.min(ration.bytes_max());
     let plan = FetchPlan {
         reader,
         wait_max: duration(if session.list.len() == 0 { 0 } else { request.max_wait_ms }),
@@ -57,15 +71,17 @@ pub(super) async fn fetch<H: Host>(
         bytes_max,
         watch: session.list.watch(),
     };
-    let Fetching { mut reads, charges } =
-        shard.fetch(&plan, |places, view| session.list.wanted(places, view)).await;
+    let check = |topic: Option<&str>| reading.check(context, topic);
+    let Fetching { mut reads, charges, spent } =
+        shard.fetch(&plan, |places, view| session.list.wanted(places, view, check)).await;
     session.list.sort(&mut reads);
 
     let mut response = FetchResponse { session_id: session.id(), ..FetchResponse::default() };
     let (mut records, mut leaders) = (Vec::with_capacity(reads.len()), BTreeSet::new());
-    let (is_full, count) = (session.is_full(), reads.len());
+    let (is_full, count, mut record_bytes) = (session.is_full(), reads.len(), 0);
     for read in reads {
         let Some(entry) = session.list.record(&read, is_full) else { continue };
+        entry.topic.count_sent(shard, read.fetched.len, is_follower);
         let data = describe(context, entry, &read, plan.reader.reads_committed());
         leaders.extend(Some(data.current_leader.leader_id).filter(|&id| id != BrokerId::NONE));
         let (topic, topic_id) = (&entry.topic.key.name, entry.topic.key.id.unwrap_or_default());
@@ -81,6 +97,7 @@ pub(super) async fn fetch<H: Host>(
                 response.responses.push(FetchableTopicResponse { topic, topic_id, partitions });
             }
         }
+        record_bytes += read.fetched.len;
         records.push(read.fetched.pieces);
     }
     for node_id in leaders.into_iter().filter(|_| !is_follower) {
@@ -99,7 +116,10 @@ pub(super) async fn fetch<H: Host>(
     output.bytes.reserve((records.len() + 2) * PARTITION_BYTES);
     output.gaps.reserve(records.len());
     encode_response::<FetchRequest>(&mut output, header, &response);
-    Reply { pieces: interleave(output, records), charges }
+    context.charge_fetch(ration, output.bytes.len() + record_bytes);
+    let errors = std::mem::take(&mut output.errors);
+    let account = Account { errors, spent, is_for_follower: is_follower };
+    Reply { pieces: interleave(output, records), account, charges }
 }
 
 fn reader(version: i16, request: &FetchRequest) -> Reader {
@@ -148,7 +168,9 @@ fn describe<H: Host>(
     // Kafka sends an empty list, not null, for what it does not know.
     let lists_aborted = match error_code {
         ErrorCode::NONE => reads_committed,
-        ErrorCode::UNKNOWN_TOPIC_OR_PARTITION | ErrorCode::UNKNOWN_TOPIC_ID => true,
+        ErrorCode::UNKNOWN_TOPIC_OR_PARTITION
+        | ErrorCode::UNKNOWN_TOPIC_ID
+        | ErrorCode::TOPIC_AUTHORIZATION_FAILED => true,
         _ => false,
     };
     let aborted = |&Aborted { producer_id, first_offset, .. }| AbortedTransaction {

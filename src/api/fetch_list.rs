@@ -8,7 +8,8 @@ use foldhash::HashMap;
 use protocol::messages::fetch::{FetchPartition, FetchRequest};
 use protocol::{ErrorCode, LeaderEpoch, Offset, PartitionIndex, Str, TopicId};
 
-use crate::node::{Read, ReadItem, TopicRoutes, View, Wanted, Watch};
+use crate::host::Host;
+use crate::node::{Read, ReadItem, Shard, TopicMeter, TopicRoutes, View, Wanted, Watch};
 
 pub(super) struct FetchList {
     /// By their places in the watch. One that is forgotten leaves a gap, until the watch is full.
@@ -34,6 +35,7 @@ pub(super) struct Topic {
     pub(super) key: TopicKey,
     /// The name that its id stood for when the session first found it.
     found_as: OnceCell<Str>,
+    meter: OnceCell<Rc<TopicMeter>>,
 }
 
 struct Listed {
@@ -79,10 +81,8 @@ impl FetchList {
                 self.entries.reserve(topic.partitions.len());
                 let places =
                     HashMap::with_capacity_and_hasher(topic.partitions.len(), <_>::default());
-                Listed {
-                    topic: Rc::new(Topic { key: key.clone(), found_as: OnceCell::new() }),
-                    places,
-                }
+                let (found_as, meter) = Default::default();
+                Listed { topic: Rc::new(Topic { key: key.clone(), found_as, meter }), places }
             });
             for partition in &topic.partitions {
                 let index = partition.partition;
@@ -134,14 +134,21 @@ impl FetchList {
         self.entries.len()
     }
 
-    /// The partitions at these places, in the order in which they are served.
-    pub(super) fn wanted(&self, places: &[usize], view: &View) -> Vec<Wanted> {
+    /// The partitions at these places, in the order in which they are served. `check` says
+    /// whether a topic may be read.
+    pub(super) fn wanted(
+        &self,
+        places: &[usize],
+        view: &View,
+        check: impl Fn(Option<&str>) -> Result<(), ErrorCode>,
+    ) -> Vec<Wanted> {
         let mut entries = Vec::with_capacity(places.len());
         entries.extend(places.iter().filter_map(|&place| self.entries.get(place)?.as_ref()));
         entries.sort_by_key(|entry| entry.rank);
         let mut wanted = Vec::with_capacity(entries.len());
         for run in entries.chunk_by(|a, b| Rc::ptr_eq(&a.topic, &b.topic)) {
             let routes = run[0].topic.routes(view);
+            let routes = check(run[0].topic.name()).and(routes);
             wanted.extend(run.iter().map(|entry| Wanted {
                 target: routes.and_then(|routes| routes.target(entry.index)),
                 item: entry.item,
@@ -201,6 +208,22 @@ impl TopicKey {
 }
 
 impl Topic {
+    /// Counted here, since an owner cannot tell which of its reads end up in a reply.
+    pub(super) fn count_sent<H: Host>(&self, shard: &Shard<H>, bytes: usize, to_follower: bool) {
+        if let Some(name) = self.found_as.get().filter(|_| bytes > 0) {
+            self.meter.get_or_init(|| shard.meters.topic(name)).fetched(bytes, to_follower);
+        }
+    }
+
+    /// None for an id that [`Self::routes`] has never found.
+    fn name(&self) -> Option<&str> {
+        if self.key.id.is_some() {
+            self.found_as.get().map(Str::as_str)
+        } else {
+            Some(&self.key.name)
+        }
+    }
+
     fn routes<'a>(&self, view: &'a View) -> Result<&'a TopicRoutes, ErrorCode> {
         match (view.routes(&self.key.name, self.key.id), self.found_as.get()) {
             (Ok(routes), _) => {
@@ -265,7 +288,7 @@ mod tests {
     }
 
     fn due(list: &FetchList) -> Vec<i64> {
-        let wanted = list.wanted(&list.watch.begin_round(1), &View::default());
+        let wanted = list.wanted(&list.watch.begin_round(1), &View::default(), |_| Ok(()));
         wanted.iter().map(|wanted| wanted.item.offset.0).collect()
     }
 

@@ -10,6 +10,7 @@ use shards::Charge;
 use super::Context;
 use super::fetch::TOPIC_IDS_FROM;
 use super::fetch_list::FetchList;
+use crate::acl::Edition;
 use crate::host::Host;
 use crate::node::{Reader, Rota};
 
@@ -33,6 +34,7 @@ struct Kept {
     uses_topic_ids: bool,
     /// For whom the partitions were last read.
     reader: Reader,
+    acls: Edition,
     rota: Rota,
     /// A follower needs no slot.
     _slot: Option<Charge>,
@@ -55,10 +57,15 @@ impl Session {
         let list = &mut session.list;
         list.merge(request, uses_topic_ids);
         let Some(state) = &mut session.kept else { return Ok(session) };
+        let has_new_acls = state.acls.follow(context.shard.view().image.acls());
         if !session.is_full {
             list.forget(request, uses_topic_ids);
             let turns = state.rota.take_turns(list.places(), context.shard.host.now());
-            list.give_turns(if state.reader == *reader { turns } else { usize::MAX });
+            list.give_turns(if state.reader == *reader && !has_new_acls {
+                turns
+            } else {
+                usize::MAX
+            });
             state.reader.clone_from(reader);
         }
         state.next_epoch = state.next_epoch.checked_add(1).unwrap_or(1);
@@ -92,6 +99,16 @@ impl Session {
         }
     }
 
+    /// For a fetch that is answered with nothing, which opens no session. Returns the id to tell.
+    pub(super) fn pass_over(self, kept: &mut Option<Self>) -> i32 {
+        if self.is_full {
+            return 0;
+        }
+        let id = self.id();
+        self.suspend(kept);
+        id
+    }
+
     fn replace<H: Host>(
         context: &Context<'_, H>,
         request: &FetchRequest,
@@ -107,6 +124,7 @@ impl Session {
             next_epoch: OPEN,
             uses_topic_ids: context.version >= TOPIC_IDS_FROM,
             reader: reader.clone(),
+            acls: Edition::default(),
             rota: Rota::new(&context.shard.settings, host.now()),
             _slot,
             memory: None,

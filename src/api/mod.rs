@@ -1,8 +1,10 @@
 //! Kafka's requests: the connection loop, and one file for each family of requests.
 
 mod acceptor;
+mod acls;
 mod admin;
 mod caller;
+mod certificates;
 mod cluster;
 mod committed_offsets;
 mod connection;
@@ -14,21 +16,30 @@ mod fetch;
 mod fetch_list;
 mod fetch_session;
 mod groups;
+mod guard;
 mod layout;
+mod lease;
+mod lobby;
 mod log_dirs;
 mod loggers;
 mod metadata;
 mod offsets;
 mod produce;
 mod producers;
+mod quotas;
+mod progress;
 mod reassignments;
 mod room;
+mod throttle;
+mod timing;
+mod sasl;
 mod topic_partitions;
 mod transactions;
 mod versions;
 mod voters;
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
@@ -41,6 +52,12 @@ use shards::mailbox::Receiver;
 use shards::{Budget, Priority};
 
 use self::caller::Caller;
+use self::throttle::Throttle;
+use crate::controller::Payer;
+use crate::acl::Audit;
+use self::lobby::Lobby;
+use crate::config::Listener;
+use crate::tls::Answerer;
 use crate::host::{FrameLimits, Host};
 use crate::metadata::Image;
 use crate::node::{Shard, Visibility};
@@ -49,6 +66,9 @@ use crate::node::{Shard, Visibility};
 pub(crate) struct Api<H: Host> {
     shard: Rc<Shard<H>>,
     limits: FrameLimits,
+    /// For the listeners that use TLS.
+    answerers: BTreeMap<Str, Answerer>,
+    lobby: Lobby,
     /// Pays for fetch sessions, by their number and by their memory.
     session_slots: Budget,
     session_memory: Budget,
@@ -56,6 +76,7 @@ pub(crate) struct Api<H: Host> {
     log_dirs: Vec<PathBuf>,
     /// For each internal topic, whether a failure to create it has been logged. Clients retry.
     has_logged_creation: [Cell<bool>; 2],
+    audit: Audit,
 }
 
 /// What a handler knows of the request that it answers.
@@ -65,6 +86,7 @@ struct Context<'a, H: Host> {
     /// The name of the listener that the client called.
     listener: &'a Str,
     caller: &'a Caller,
+    throttle: &'a Throttle,
     version: i16,
     frame: &'a Bytes,
 }
@@ -75,7 +97,7 @@ impl<H: Host> Api<H> {
         let memory_bytes = settings.shard_memory_bytes;
         let limits = FrameLimits {
             size_max: settings.request_bytes_max,
-            memory: Budget::new(memory_bytes / 2),
+            memory: shard.request_memory.clone(),
             credit: Budget::new(memory_bytes / 8),
             // Produces wait for followers' fetches, which must therefore always get in.
             priority: |frame| match frame.starts_with(&ApiKey::PRODUCE.0.to_be_bytes()) {
@@ -85,13 +107,17 @@ impl<H: Host> Api<H> {
             patience: Duration::from_secs(30),
             patience_when_contended: Duration::from_secs(2),
         };
+        let answerer = |it: &Listener| Some((it.name.clone(), Answerer::new(settings.tls.of(&it.name)?)));
         let absolute = |path: &PathBuf| std::path::absolute(path).unwrap_or_else(|_| path.clone());
         Rc::new(Self {
             limits,
+            answerers: settings.listeners.iter().filter_map(answerer).collect(),
+            lobby: Lobby::new(),
             session_slots: Budget::new(settings.fetch_session_slots.div_ceil(shard_count)),
-            session_memory: Budget::new(memory_bytes / 8),
+            session_memory: shard.session_memory.clone(),
             log_dirs: settings.log_dirs.iter().map(absolute).collect(),
             has_logged_creation: Default::default(),
+            audit: Audit::default(),
             shard,
         })
     }
@@ -112,6 +138,11 @@ impl<H: Host> Context<'_, H> {
 
     fn client_id(&self) -> Str {
         protocol::client_id(self.frame)
+    }
+
+    fn payer(&self, can_be_refused: bool) -> Payer {
+        let user = self.caller.principal.name().into();
+        Payer { user, client_id: self.client_id(), can_be_refused }
     }
 
     /// As Kafka shows it: a slash, and the address.

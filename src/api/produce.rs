@@ -1,7 +1,6 @@
 //! Produce.
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
 
 use bytes::Bytes;
 use protocol::messages::produce::{
@@ -17,9 +16,10 @@ use protocol::{
 use shards::Charge;
 
 use super::cluster::{address, current_leader};
-use super::{Context, duration, is_internal};
+use super::timing::ProduceTimes;
+use super::{Context, duration, guard, is_internal};
 use crate::host::{Host, Slice};
-use crate::node::{Acks, Joined, Produced, Shard, Source, Target, TopicRoutes, Writing};
+use crate::node::{Acks, Joined, Produced, Served, Shard, Source, Target, TopicRoutes, Writing};
 
 const TOPIC_IDS_FROM: i16 = 13;
 const LEADER_HINTS_FROM: i16 = 10;
@@ -34,9 +34,11 @@ const REPLIES_BYTES: usize = 512;
 pub(super) struct Pending {
     header: RequestHeader,
     wants_reply: bool,
+    throttle_time_ms: i32,
     /// Without their records.
     topics: Vec<TopicProduceData>,
     produced: Joined<Produced>,
+    times: ProduceTimes,
     _charge: Charge,
 }
 
@@ -51,11 +53,13 @@ pub(super) async fn begin<H: Host>(
         decode_request(context.frame)?;
     topics.retain(|topic| !topic.partition_data.is_empty());
     let (shard, view) = (context.shard, context.shard.view());
-    let mut checks = Checks { context, now_ms: shard.host.wall_ms(), slice: Slice::default() };
+    let received = shard.host.stamp();
+    let (now, now_ms) = shard.host.recently();
+    let mut checks = Checks { context, now_ms, slice: Slice::default() };
     let mut batches = smallvec::SmallVec::<[_; 1]>::new();
     for topic in &mut topics {
-        let routes =
-            view.routes(&topic.name, (context.version >= TOPIC_IDS_FROM).then_some(topic.topic_id));
+        let id = (context.version >= TOPIC_IDS_FROM).then_some(topic.topic_id);
+        let routes = guard::writable(context, &view, transactional_id.as_deref(), &topic.name, id);
         for data in &mut topic.partition_data {
             let records = match data.records.take() {
                 Some(Records::Bytes(records)) => records,
@@ -80,15 +84,26 @@ pub(super) async fn begin<H: Host>(
         }
     }
     let waits_for = match acks {
-        -1 => Acks::All { deadline: shard.host.now() + duration(timeout_ms) },
+        -1 => Acks::All { deadline: now + duration(timeout_ms) },
         _ => Acks::Leader,
     };
     let adds_partitions = context.version >= TRANSACTIONS_V2_FROM;
     let source =
         transactional_id.map_or(Source::Producer, |id| Source::Transaction { id, adds_partitions });
     let writing = Writing { acks: waits_for, buffer_capacity, source };
+    let (client, checked) = (context.caller.address, shard.host.stamp());
+    let times = ProduceTimes { client, received, checked };
     let produced = shard.produce(writing, batches).await;
-    Ok(Pending { header, wants_reply: acks != 0, topics, produced, _charge: charge })
+    let throttle_time_ms = context.charge_produce(acks != 0);
+    Ok(Pending {
+        header,
+        wants_reply: acks != 0,
+        throttle_time_ms,
+        topics,
+        produced,
+        times,
+        _charge: charge,
+    })
 }
 
 struct Checks<'a, H: Host> {
@@ -139,13 +154,18 @@ impl Pending {
         listener: &str,
         output: &RefCell<Output>,
     ) -> bool {
-        let mut produced = self.produced.answers().await.into_iter();
+        let in_turn = shard.host.stamp();
+        let produced = self.produced.answers().await;
+        self.times.count(shard, in_turn, &produced);
+        let mut produced = produced.into_iter();
         if !self.wants_reply {
-            return produced.all(|produced| matches!(produced, Produced::Stored { .. }));
+            let error = produced.map(|produced| produced.error()).find(|error| error.is_error());
+            return error.inspect(|&error| shard.count_errors(Served::Produce, &[error])).is_none();
         }
         let responses = Vec::with_capacity(self.topics.len());
-        let mut response = ProduceResponse { responses, ..Default::default() };
-        let mut leaders = BTreeSet::new();
+        let throttle_time_ms = self.throttle_time_ms;
+        let mut response = ProduceResponse { responses, throttle_time_ms, ..Default::default() };
+        let mut leaders = Vec::new();
         for TopicProduceData { name, topic_id, partition_data } in self.topics {
             let describe = |(data, produced): (&PartitionProduceData, _)| {
                 let mut described = describe(data.index, produced, self.header.api_version);
@@ -159,7 +179,9 @@ impl Pending {
                     if let Some(known) = known.filter(|known| known.epoch > *leader_epoch) {
                         (*leader_id, *leader_epoch) = (known.id, known.epoch);
                     }
-                    leaders.insert(*leader_id);
+                    if let Err(place) = leaders.binary_search(leader_id) {
+                        leaders.insert(place, *leader_id);
+                    }
                 }
                 described
             };
@@ -182,6 +204,9 @@ impl Pending {
             output.bytes.reserve(REPLIES_BYTES);
         }
         encode_response::<ProduceRequest>(&mut output, self.header, &response);
+        if !output.errors.is_empty() {
+            shard.count_errors(Served::Produce, &std::mem::take(&mut output.errors));
+        }
         true
     }
 }
@@ -214,7 +239,7 @@ fn describe(index: PartitionIndex, produced: Produced, version: i16) -> Partitio
     let failed =
         PartitionProduceResponse { index, base_offset: Offset::NONE, ..Default::default() };
     match produced {
-        Produced::Stored { base_offset, append_time_ms, start_offset } => {
+        Produced::Stored { base_offset, append_time_ms, start_offset, .. } => {
             PartitionProduceResponse {
                 base_offset,
                 log_append_time_ms: append_time_ms,

@@ -1,5 +1,6 @@
 //! Settings. Parsing, DescribeConfigs and the reference page all come from one [`table`].
 
+mod authorizer;
 mod balancer;
 mod cores;
 mod describe;
@@ -12,16 +13,22 @@ mod layers;
 mod listeners;
 mod live;
 mod loggers;
+mod per_listener;
+mod providers;
 mod quorum;
+mod quotas;
 #[cfg(test)]
 mod reference;
+mod sasl;
 mod setting;
 mod settings;
 mod sources;
+mod status;
 mod table;
 #[cfg(test)]
 mod tests;
 mod throttles;
+mod tls;
 mod transactions;
 mod value;
 
@@ -35,7 +42,12 @@ pub(crate) use listeners::Listener;
 pub(crate) use live::{LiveSettings, RESCUE_HOLD};
 pub(crate) use loggers::{LOGGERS, LogLevel, Logger};
 pub(crate) use quorum::Voter;
+pub(crate) use quotas::QuotaSettings;
+pub(crate) use self::status::StatusSettings;
+pub(crate) use sasl::Gate;
 pub(crate) use settings::Settings;
 pub(crate) use sources::Notice;
+pub(crate) use table::is_secret;
 pub(crate) use throttles::Rate;
+pub(crate) use tls::{ListenerTls, is_tls_key};
 pub(crate) use value::quoted;

@@ -1,11 +1,14 @@
 //! The settings that a broker starts with, checked and typed.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use protocol::{BrokerId, Str};
+use security::SecurityProtocol;
 use tracing::Level;
 
+use super::authorizer;
 use super::cores;
 use super::disks::DiskSettings;
 use super::ensemble;
@@ -13,10 +16,16 @@ use super::groups::GroupSettings;
 use super::internal_topics::InternalTopic;
 use super::layers::Overrides;
 use super::listeners::{Listener, Listeners};
+use super::providers;
 use super::quorum::{Membership, Voter};
+use super::quotas::QuotaSettings;
+use super::sasl::SaslSettings;
 use super::sources::{ConfigError, Given, Notice};
+use super::status::StatusSettings;
+use super::tls::TlsSettings;
 use super::transactions::TransactionSettings;
 use super::value::quoted;
+use crate::acl::Policy;
 
 /// What is fixed from start to stop. What can change comes from [`super::Layers`].
 #[derive(Clone, Debug, PartialEq)]
@@ -32,6 +41,8 @@ pub(crate) struct Settings {
     pub bootstrap_servers: Vec<(Str, u16)>,
     pub auto_join: bool,
     pub zookeeper: Option<zookeeper::Config>,
+    /// `None` lets anyone do anything.
+    pub authorizer: Option<Policy>,
     pub cluster_id: Option<Str>,
     pub rack: Option<Str>,
     /// The listeners for clients: at least one on a broker, and none elsewhere.
@@ -40,6 +51,10 @@ pub(crate) struct Settings {
     pub controller_listener: Option<Listener>,
     /// The name of one of `listeners`, if there are any.
     pub inter_broker_listener: Str,
+    /// The name of the listener where nodes call each other, whether or not this one has it.
+    pub peer_listener: Str,
+    /// Of every listener that this node has or calls.
+    pub protocols: BTreeMap<Str, SecurityProtocol>,
     /// At least one.
     pub log_dirs: Vec<PathBuf>,
     pub metadata_log_dir: Option<PathBuf>,
@@ -95,7 +110,11 @@ pub(crate) struct Settings {
     /// For this broker's registration. A leader obeys its partition's `min_isr`.
     pub min_insync_replicas: i32,
     pub cleaner_enabled: bool,
+    pub tls: TlsSettings,
+    pub sasl: SaslSettings,
     pub disks: DiskSettings,
+    pub status: StatusSettings,
+    pub quotas: QuotaSettings,
     pub groups: GroupSettings,
     pub transactions: TransactionSettings,
     pub offsets_topic: InternalTopic,
@@ -119,8 +138,10 @@ impl Settings {
         }
         let env = Vec::from_iter(env);
         let java_options = env.iter().find(|(name, _)| name == ensemble::JAVA_OPTIONS).cloned();
-        given.add_environment(env);
+        given.add_environment(env.clone());
         given.add_overrides(overrides)?;
+        given.fold_listener_names();
+        providers::fill_in(&mut given, &env)?;
         let mut notices = given.check()?;
 
         let listeners = Listeners::read(&mut given, if file.is_some() { "" } else { "127.0.0.1" })?;
@@ -132,8 +153,11 @@ impl Settings {
         }
         let membership = Membership::read(&given, &listeners)?;
         let mut settings = Self::read(&given, membership, listeners)?;
-        settings.zookeeper =
-            ensemble::read(&given, &java_options.unwrap_or_default().1, &mut notices)?;
+        let (_, java_options) = java_options.unwrap_or_default();
+        settings.zookeeper = ensemble::read(&given, &java_options, &mut notices)?;
+        settings.tls = TlsSettings::read(&given, &settings, &mut notices)?;
+        settings.sasl = SaslSettings::read(&given, &settings, &java_options, &mut notices)?;
+        settings.authorizer = authorizer::read(&given, &settings)?;
         settings.check_periods(&given)?;
         settings.check_cordons(&given)?;
         let node_id = settings.node_id;
@@ -147,6 +171,10 @@ impl Settings {
             self.given.extend(names.map(|name| (name.into(), node_id.to_string().into())));
         }
         self
+    }
+
+    pub fn protocol(&self, listener: &str) -> SecurityProtocol {
+        self.protocols.get(listener).copied().unwrap_or_default()
     }
 
     /// Whether this node alone keeps the metadata.
@@ -188,11 +216,17 @@ impl Settings {
             bootstrap_servers,
             auto_join: get("controller.quorum.auto.join.enable").boolean(),
             zookeeper: None,
+            authorizer: None,
             cluster_id: cluster_id(given)?,
             rack: get("broker.rack").text().map(Str::from),
             listeners: listeners.clients,
             controller_listener: listeners.controllers.into_iter().next(),
+            peer_listener: match ensemble::is_used(given) {
+                true => inter_broker_listener.clone(),
+                false => Listeners::of_controllers(given).unwrap_or_default(),
+            },
             inter_broker_listener,
+            protocols: listeners.protocols,
             near_cores: cores::near(given, &log_dirs)?,
             log_dirs,
             metadata_log_dir: get("metadata.log.dir").text().map(PathBuf::from),
@@ -243,7 +277,11 @@ impl Settings {
             rack_aware_fetch: rack_aware_fetch(given)?,
             min_insync_replicas: get("min.insync.replicas").integer(),
             cleaner_enabled: get("log.cleaner.enable").boolean(),
+            tls: TlsSettings::default(),
+            sasl: SaslSettings::default(),
             disks: DiskSettings::read(given),
+            quotas: QuotaSettings::read(given)?,
+            status: StatusSettings::read(given)?,
             groups: GroupSettings::read(given)?,
             transactions: TransactionSettings::read(given)?,
             offsets_topic: InternalTopic::offsets(given),

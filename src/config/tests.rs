@@ -179,7 +179,7 @@ fn overrides_beat_the_environment_which_beats_the_file() {
 
     let (_, notices) =
         load("", &[("KAFKA_LISTENER_NAME_A__B___C_SSL_PROVIDER", "x")], &[]).unwrap();
-    assert!(notices[0].contains("listener.name.a_b-c.ssl.provider has no effect"), "{notices:?}");
+    assert!(notices[0].contains("listener.name.a_b-c.ssl.provider: has no effect"), "{notices:?}");
 }
 
 #[test]
@@ -237,17 +237,19 @@ fn what_is_bad_or_cannot_work_stops_the_start_at_its_line() {
         ("listeners=PLAINTEXT://:1,C://:1", "share port 1"),
         ("listeners=C://:1", "none is for clients"),
         ("listeners=INSIDE://:1", "add INSIDE:PLAINTEXT"),
-        ("listeners=PLAINTEXT://:1,SSL://:2", "SSL would use SSL"),
-        ("listeners=PLAINTEXT://:1\nlistener.security.protocol.map=PLAINTEXT:SSL", "use SSL"),
-        ("listeners=A://:1,C://:2\nlistener.security.protocol.map=A:PLAINTEXT,C:SSL", "use SSL"),
+        ("listeners=PLAINTEXT://:1,C://:2,SSL://:3", "C has no protocol"),
+        ("listener.security.protocol.map=PLAINTEXT:SSL,PLAINTEXT:PLAINTEXT", "two protocols"),
+        ("listeners=PLAINTEXT://:1,SSL://:2\nlistener.security.protocol.map=PLAINTEXT:PLAINTEXT,SSL:SSL,C:PLAINTEXT", "TLS needs this, or ssl.keystore.key (listener SSL)"),
+        ("listeners=PLAINTEXT://:1\nlistener.security.protocol.map=PLAINTEXT:SSL,C:SSL", "TLS needs"),
+        ("listeners=A://:1,C://:2\nlistener.security.protocol.map=A:PLAINTEXT,C:SSL", "(listener C)"),
         ("listener.security.protocol.map=PLAINTEXT:TLS", "one of PLAINTEXT"),
         ("advertised.listeners=OTHER://a:1", "not one of the listeners"),
         ("advertised.listeners=PLAINTEXT://0.0.0.0:1", "cannot connect"),
-        ("security.inter.broker.protocol=SSL", "not built yet"),
-        ("authorizer.class.name=a.B", "access control"),
+        ("security.inter.broker.protocol=SSL", "'SSL' is not a listener"),
+        ("security.inter.broker.protocol=SSL\ninter.broker.listener.name=A", "is set too"),
+        ("authorizer.class.name=a.B", "is unknown"),
         ("create.topic.policy.class.name=a.B", "not be enforced"),
-        ("max.connections.per.ip=10", "not built yet"),
-        ("listener.name.plaintext.max.connections=10", "of its own"),
+        ("listener.name.plaintext.max.connections.per.ip=10", "of its own"),
         ("remote.log.storage.system.enable=true", "not built yet"),
         ("process.roles=broker", "needs controller.quorum.voters"),
         ("process.roles=controller", "needs controller.quorum.voters"),
@@ -405,9 +407,11 @@ fn only_changes_that_work_or_promise_nothing_are_dynamic() {
         (Scope::Broker, "max.connections", "0", Some("undo")),
         (Scope::Broker, "log.cleaner.io.max.bytes.per.second", "0", Some("above 0")),
         (Scope::Broker, "listeners", "PLAINTEXT://:1", Some("only at start")),
-        (Scope::Broker, "max.connections.per.ip", "9", Some("not built yet")),
-        (Scope::Broker, "ssl.client.auth", "required", Some("not built yet")),
-        (Scope::Broker, "listener.name.a.ssl.key.password", "x", Some("listeners are fixed")),
+        (Scope::Broker, "max.connections.per.ip", "9", None),
+        (Scope::Broker, "ssl.client.auth", "required", Some("put listener.name.")),
+        (Scope::Broker, "listener.name.a.ssl.key.password", "x", None),
+        (Scope::Broker, "listener.name.A.ssl.key.password", "x", Some("lower case")),
+        (Scope::Broker, "listener.name.a.log.retention.ms", "5", Some("of its own")),
     ] {
         match (scope.check(name, value), refusal) {
             (Ok(()), None) => {}

@@ -3,12 +3,20 @@
 use bytes::Bytes;
 use protocol::balance::{ReleasePartitionsRequest, SetStandingRequest};
 use protocol::layout::Outcome as Verdict;
+use protocol::messages::alter_client_quotas::{
+    AlterClientQuotasRequest, AlterClientQuotasResponse,
+};
 use protocol::messages::alter_configs::{AlterConfigsRequest, AlterConfigsResponse};
 use protocol::messages::alter_partition_reassignments::{
     AlterPartitionReassignmentsRequest, AlterPartitionReassignmentsResponse,
 };
+use protocol::messages::alter_user_scram_credentials::{
+    AlterUserScramCredentialsRequest, AlterUserScramCredentialsResponse,
+};
+use protocol::messages::create_acls::{CreateAclsRequest, CreateAclsResponse};
 use protocol::messages::create_partitions::{CreatePartitionsRequest, CreatePartitionsResponse};
 use protocol::messages::create_topics::{CreateTopicsRequest, CreateTopicsResponse};
+use protocol::messages::delete_acls::{DeleteAclsRequest, DeleteAclsResponse};
 use protocol::messages::delete_topics::{DeleteTopicsRequest, DeleteTopicsResponse};
 use protocol::messages::elect_leaders::{ElectLeadersRequest, ElectLeadersResponse};
 use protocol::messages::incremental_alter_configs::{
@@ -21,8 +29,8 @@ use protocol::{ApiKey, DecodeError, ErrorCode, Reader, Request, Wire, Writer};
 use super::draft::Draft;
 use super::refusal::{Outcome, Refusal, status};
 use super::{
-    Controller, Decision, alter_configs, create_partitions, create_topics, delete_topics,
-    elect_leaders, reassignments, standing, update_features,
+    Controller, Decision, acls, alter_configs, alter_quotas, create_partitions, create_topics,
+    delete_topics, elect_leaders, reassignments, scram, standing, update_features,
 };
 use crate::metadata::{Image, Record};
 
@@ -37,12 +45,16 @@ pub(crate) enum AdminRequest {
     CreatePartitions(CreatePartitionsRequest),
     AlterConfigs(AlterConfigsRequest),
     IncrementalAlterConfigs(IncrementalAlterConfigsRequest),
+    AlterQuotas(AlterClientQuotasRequest),
     ElectLeaders(ElectLeadersRequest),
     UpdateFeatures(UpdateFeaturesRequest),
     Reassign(AlterPartitionReassignmentsRequest),
     ReleasePartitions(ReleasePartitionsRequest),
+    AlterScram(AlterUserScramCredentialsRequest),
     SetStanding(SetStandingRequest),
     UnregisterBroker(UnregisterBrokerRequest),
+    CreateAcls(CreateAclsRequest),
+    DeleteAcls(DeleteAclsRequest),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -52,12 +64,16 @@ pub(crate) enum AdminResponse {
     CreatePartitions(CreatePartitionsResponse),
     AlterConfigs(AlterConfigsResponse),
     IncrementalAlterConfigs(IncrementalAlterConfigsResponse),
+    AlterQuotas(AlterClientQuotasResponse),
     ElectLeaders(ElectLeadersResponse),
     UpdateFeatures(UpdateFeaturesResponse),
     Reassign(AlterPartitionReassignmentsResponse),
     ReleasePartitions(Verdict),
+    AlterScram(AlterUserScramCredentialsResponse),
     SetStanding(Verdict),
     UnregisterBroker(UnregisterBrokerResponse),
+    CreateAcls(CreateAclsResponse),
+    DeleteAcls(DeleteAclsResponse),
 }
 
 impl Controller {
@@ -83,6 +99,9 @@ impl Controller {
             AdminRequest::IncrementalAlterConfigs(request) => self
                 .with_consequences(image, alter_configs::edit(image, layers, request))
                 .map(AdminResponse::IncrementalAlterConfigs),
+            AdminRequest::AlterQuotas(request) => {
+                alter_quotas::decide(image, &request).map(AdminResponse::AlterQuotas)
+            }
             AdminRequest::UpdateFeatures(request) => {
                 update_features::decide(image, &request).map(AdminResponse::UpdateFeatures)
             }
@@ -97,12 +116,21 @@ impl Controller {
             AdminRequest::ReleasePartitions(request) => self
                 .drafted(image, |draft| reassignments::release(draft, image, &request))
                 .map(|outcome| AdminResponse::ReleasePartitions(verdict(outcome))),
+            AdminRequest::AlterScram(request) => {
+                scram::decide(image, &request).map(AdminResponse::AlterScram)
+            }
             AdminRequest::SetStanding(request) => self
                 .drafted(image, |draft| standing::set(draft, image, &request))
                 .map(|outcome| AdminResponse::SetStanding(verdict(outcome))),
             AdminRequest::UnregisterBroker(request) => self
                 .drafted(image, |draft| standing::unregister(draft, image, request.broker_id))
                 .map(unregistered),
+            AdminRequest::CreateAcls(request) => {
+                acls::create(image, &request).map(AdminResponse::CreateAcls)
+            }
+            AdminRequest::DeleteAcls(request) => {
+                acls::delete(image, &request).map(AdminResponse::DeleteAcls)
+            }
         }
     }
 
@@ -147,6 +175,9 @@ impl AdminRequest {
             Self::IncrementalAlterConfigs(request) => AdminResponse::IncrementalAlterConfigs(
                 alter_configs::refused_edit(request, refusal),
             ),
+            Self::AlterQuotas(request) => {
+                AdminResponse::AlterQuotas(alter_quotas::refused(request, refusal))
+            }
             Self::UpdateFeatures(_) => {
                 AdminResponse::UpdateFeatures(update_features::refused(refusal))
             }
@@ -159,8 +190,13 @@ impl AdminRequest {
             Self::ReleasePartitions(_) => {
                 AdminResponse::ReleasePartitions(verdict(Err(refusal.clone())))
             }
+            Self::AlterScram(request) => {
+                AdminResponse::AlterScram(scram::refused(request, refusal))
+            }
             Self::SetStanding(_) => AdminResponse::SetStanding(verdict(Err(refusal.clone()))),
             Self::UnregisterBroker(_) => unregistered(Err(refusal.clone())),
+            Self::CreateAcls(it) => AdminResponse::CreateAcls(acls::refused_creation(it, refusal)),
+            Self::DeleteAcls(it) => AdminResponse::DeleteAcls(acls::refused_deletion(it, refusal)),
         }
     }
 
@@ -215,12 +251,16 @@ impl Wire for AdminRequest {
             Self::CreatePartitions(request) => Envelope::request(request),
             Self::AlterConfigs(request) => Envelope::request(request),
             Self::IncrementalAlterConfigs(request) => Envelope::request(request),
+            Self::AlterQuotas(request) => Envelope::request(request),
             Self::ElectLeaders(request) => Envelope::request(request),
             Self::UpdateFeatures(request) => Envelope::request(request),
             Self::Reassign(request) => Envelope::request(request),
             Self::ReleasePartitions(request) => Envelope::request(request),
+            Self::AlterScram(request) => Envelope::request(request),
             Self::SetStanding(request) => Envelope::request(request),
             Self::UnregisterBroker(request) => Envelope::request(request),
+            Self::CreateAcls(request) => Envelope::request(request),
+            Self::DeleteAcls(request) => Envelope::request(request),
         });
     }
 
@@ -229,6 +269,9 @@ impl Wire for AdminRequest {
         Ok(match ApiKey(envelope.key) {
             CreateTopicsRequest::KEY => Self::CreateTopics(envelope.open()?),
             DeleteTopicsRequest::KEY => Self::DeleteTopics(envelope.open()?, envelope.version),
+            CreateAclsRequest::KEY => Self::CreateAcls(envelope.open()?),
+            DeleteAclsRequest::KEY => Self::DeleteAcls(envelope.open()?),
+            AlterClientQuotasRequest::KEY => Self::AlterQuotas(envelope.open()?),
             UpdateFeaturesRequest::KEY => Self::UpdateFeatures(envelope.open()?),
             CreatePartitionsRequest::KEY => Self::CreatePartitions(envelope.open()?),
             AlterConfigsRequest::KEY => Self::AlterConfigs(envelope.open()?),
@@ -236,6 +279,7 @@ impl Wire for AdminRequest {
             ElectLeadersRequest::KEY => Self::ElectLeaders(envelope.open()?),
             AlterPartitionReassignmentsRequest::KEY => Self::Reassign(envelope.open()?),
             ReleasePartitionsRequest::KEY => Self::ReleasePartitions(envelope.open()?),
+            AlterUserScramCredentialsRequest::KEY => Self::AlterScram(envelope.open()?),
             SetStandingRequest::KEY => Self::SetStanding(envelope.open()?),
             UnregisterBrokerRequest::KEY => Self::UnregisterBroker(envelope.open()?),
             _ => return Err(envelope.unknown()),
@@ -253,13 +297,17 @@ impl Wire for AdminResponse {
             Self::IncrementalAlterConfigs(it) => {
                 Envelope::response::<IncrementalAlterConfigsRequest>(it)
             }
+            Self::AlterQuotas(it) => Envelope::response::<AlterClientQuotasRequest>(it),
             Self::ElectLeaders(it) => Envelope::response::<ElectLeadersRequest>(it),
             // Its newest version has no room for the results that the older ones carry.
             Self::UpdateFeatures(it) => Envelope::new::<UpdateFeaturesRequest>(it, 1),
             Self::Reassign(it) => Envelope::response::<AlterPartitionReassignmentsRequest>(it),
             Self::ReleasePartitions(it) => Envelope::response::<ReleasePartitionsRequest>(it),
+            Self::AlterScram(it) => Envelope::response::<AlterUserScramCredentialsRequest>(it),
             Self::SetStanding(it) => Envelope::response::<SetStandingRequest>(it),
             Self::UnregisterBroker(it) => Envelope::response::<UnregisterBrokerRequest>(it),
+            Self::CreateAcls(it) => Envelope::response::<CreateAclsRequest>(it),
+            Self::DeleteAcls(it) => Envelope::response::<DeleteAclsRequest>(it),
         });
     }
 
@@ -268,6 +316,9 @@ impl Wire for AdminResponse {
         Ok(match ApiKey(envelope.key) {
             CreateTopicsRequest::KEY => Self::CreateTopics(envelope.open()?),
             DeleteTopicsRequest::KEY => Self::DeleteTopics(envelope.open()?),
+            CreateAclsRequest::KEY => Self::CreateAcls(envelope.open()?),
+            DeleteAclsRequest::KEY => Self::DeleteAcls(envelope.open()?),
+            AlterClientQuotasRequest::KEY => Self::AlterQuotas(envelope.open()?),
             UpdateFeaturesRequest::KEY => Self::UpdateFeatures(envelope.open()?),
             CreatePartitionsRequest::KEY => Self::CreatePartitions(envelope.open()?),
             AlterConfigsRequest::KEY => Self::AlterConfigs(envelope.open()?),
@@ -275,6 +326,7 @@ impl Wire for AdminResponse {
             ElectLeadersRequest::KEY => Self::ElectLeaders(envelope.open()?),
             AlterPartitionReassignmentsRequest::KEY => Self::Reassign(envelope.open()?),
             ReleasePartitionsRequest::KEY => Self::ReleasePartitions(envelope.open()?),
+            AlterUserScramCredentialsRequest::KEY => Self::AlterScram(envelope.open()?),
             SetStandingRequest::KEY => Self::SetStanding(envelope.open()?),
             UnregisterBrokerRequest::KEY => Self::UnregisterBroker(envelope.open()?),
             _ => return Err(envelope.unknown()),

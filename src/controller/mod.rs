@@ -1,8 +1,10 @@
 //! Decides changes to the metadata: a request, an image and the time go in, and records and a
 //! reply come out.
 
+mod acls;
 mod admin;
 mod alter_configs;
+mod alter_quotas;
 pub(crate) mod balancer;
 mod brokers;
 mod calls;
@@ -13,10 +15,12 @@ mod draft;
 mod elect_leaders;
 mod leadership;
 mod moves;
+mod mutations;
 mod placement;
 mod proposals;
 mod reassignments;
 mod refusal;
+mod scram;
 mod sessions;
 mod standing;
 #[cfg(test)]
@@ -35,11 +39,13 @@ pub(crate) use self::calls::{
 };
 use self::draft::Draft;
 use self::leadership::must_hand_off;
+pub(crate) use self::mutations::Payer;
 use self::sessions::Sessions;
 use crate::config::Settings;
 use crate::metadata::{
     BrokerIdsRecord, BrokerStatus, ClusterRecord, Image, ProducerIdsRecord, Record,
 };
+use crate::quota::Ledger;
 
 const PRODUCER_ID_BLOCK: i64 = 1000;
 
@@ -49,6 +55,8 @@ pub(crate) struct Controller {
     settings: Arc<Settings>,
     random: fastrand::Rng,
     sessions: Sessions,
+    /// What clients have spent of their `controller_mutation_rate`.
+    ledger: Ledger,
     next_rebalance: Option<Instant>,
     /// When to ask again for the hand-offs that have failed, and that a move or a drain needs.
     next_retry: Option<Instant>,
@@ -65,8 +73,8 @@ impl Controller {
     /// Topic ids come from `seed`. It must differ at each start, or a deleted topic's id returns.
     pub fn new(settings: Arc<Settings>, seed: u64) -> Self {
         let random = fastrand::Rng::with_seed(seed);
-        let sessions = Sessions::default();
-        Self { settings, random, sessions, next_rebalance: None, next_retry: None }
+        let (sessions, ledger) = Default::default();
+        Self { settings, random, sessions, ledger, next_rebalance: None, next_retry: None }
     }
 
     /// Names a new cluster, and gives every unfenced broker a full session in which to find this
@@ -79,7 +87,8 @@ impl Controller {
         if image.cluster_id().is_none() {
             let random = || Uuid::from_random(self.random.u128(..)).to_string().into();
             let id = self.settings.cluster_id.clone().unwrap_or_else(random);
-            return vec![Record::Cluster(ClusterRecord { id })];
+            let users = self.settings.sasl.first_users.iter().map(Record::from);
+            return [Record::Cluster(ClusterRecord { id })].into_iter().chain(users).collect();
         }
         // This node may allow unclean elections where the last controller did not.
         let mut draft = Draft::new(self, image);

@@ -5,6 +5,7 @@ use std::io;
 use protocol::BrokerId;
 
 use super::{ConfigTarget, Endpoint, PartitionRecord, Record};
+use crate::config::is_secret;
 use crate::listing::{Listing, list};
 
 impl Record {
@@ -53,9 +54,34 @@ impl Record {
                     ConfigTarget::Topic(id) => ("topic", Some(id.0.to_string())),
                     ConfigTarget::Group(id) => ("group", Some(id.to_string())),
                 };
-                let (name, value) = (config.name.as_str(), config.value.as_deref());
+                let name = config.name.as_str();
+                let is_hidden = matches!(scope, "cluster" | "broker") && is_secret(name);
+                let value =
+                    config.value.as_deref().map(|it| if is_hidden { "[hidden]" } else { it });
                 list!(listing, "config", { scope: scope, id: id, name: name, value: value })
             }
+            Self::Quota(it) => {
+                let part = |(of, name): (_, Option<&protocol::Str>)| {
+                    format!("{of}={}", name.map_or("<default>", |name| name))
+                };
+                let entity = Vec::from_iter(it.entity.parts().map(part));
+                list!(listing, "quota", { entity: entity, key: it.kind.key(), value: it.value })
+            }
+            Self::Acl(acl) | Self::RemoveAcl(acl) => list!(listing, "acl", {
+                removed: matches!(self, Self::RemoveAcl(_)),
+                resource_type: format!("{:?}", acl.resource_type),
+                pattern_type: format!("{:?}", acl.pattern_type),
+                name: acl.name.as_str(),
+                principal: acl.principal.as_str(),
+                host: acl.host.as_str(),
+                operation: format!("{:?}", acl.operation),
+                permission: format!("{:?}", acl.permission),
+            }),
+            Self::Scram(scram) => list!(listing, "scram", {
+                user: scram.user.as_str(),
+                mechanism: scram.mechanism,
+                iterations: scram.credential.as_ref().map(|it| it.iterations),
+            }),
             Self::ProducerIds(ids) => list!(listing, "producer_ids", { next: ids.next }),
             Self::BrokerIds(ids) => list!(listing, "broker_ids", { last: ids.last.0 }),
             Self::Features(it) => {

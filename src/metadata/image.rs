@@ -11,8 +11,11 @@ use super::record::{
     BrokerIdsRecord, ClusterRecord, ConfigRecord, ConfigTarget, PartitionRecord, ProducerIdsRecord,
     Record, TopicRecord,
 };
+use super::scram::ScramUsers;
 use super::{Broker, Features, Partition, PartitionId};
+use crate::acl::Acls;
 use crate::config::{GroupConfig, Layers, Overrides, Settings};
+use crate::quota::QuotaTable;
 
 static NO_OVERRIDES: Overrides = Overrides::new();
 
@@ -31,6 +34,9 @@ pub(crate) struct Image {
     broker_configs: Arc<BTreeMap<BrokerId, Overrides>>,
     /// Only of the groups that have any. They outlive their group.
     group_configs: Arc<BTreeMap<Str, Arc<Overrides>>>,
+    quotas: Arc<QuotaTable>,
+    acls: Acls,
+    scram_users: ScramUsers,
     features: Features,
     next_producer_id: i64,
     last_generated_broker_id: BrokerId,
@@ -123,6 +129,19 @@ impl Image {
         self.last_generated_broker_id
     }
 
+    /// It stays the same `Arc` until a quota changes.
+    pub fn quotas(&self) -> &Arc<QuotaTable> {
+        &self.quotas
+    }
+
+    pub fn acls(&self) -> &Acls {
+        &self.acls
+    }
+
+    pub fn scram_users(&self) -> &ScramUsers {
+        &self.scram_users
+    }
+
     pub fn features(&self) -> Features {
         self.features
     }
@@ -143,6 +162,10 @@ impl Image {
             Record::Partition(record) => self.set_partition(record),
             Record::RemoveTopic(record) => self.remove_topic(record.id),
             Record::Config(record) => self.set_config(record),
+            Record::Quota(record) => Arc::make_mut(&mut self.quotas).apply(record),
+            Record::Acl(acl) => self.acls.insert(acl),
+            Record::RemoveAcl(acl) => self.acls.remove(acl),
+            Record::Scram(record) => self.scram_users.apply(record),
             Record::Features(features) => self.features = *features,
             Record::ProducerIds(record) => {
                 self.next_producer_id = self.next_producer_id.max(record.next);
@@ -166,6 +189,9 @@ impl Image {
             records.extend(config_records(ConfigTarget::Group(id.clone()), configs));
         }
         records.extend(self.topics().flat_map(|topic| topic.records()));
+        records.extend(self.quotas.records().map(Record::Quota));
+        records.extend(self.acls.iter().cloned().map(Record::Acl));
+        records.extend(self.scram_users.records());
         records.extend((self.features.epoch > 0).then_some(Record::Features(self.features)));
         records.push(Record::ProducerIds(ProducerIdsRecord { next: self.next_producer_id }));
         records.push(Record::BrokerIds(BrokerIdsRecord { last: self.last_generated_broker_id }));

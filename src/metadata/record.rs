@@ -3,7 +3,9 @@
 use bytes::Bytes;
 use protocol::{BrokerId, DecodeError, PartitionIndex, Reader, Str, TopicId, Wire, Writer};
 
-use super::{Broker, Features, Partition};
+use super::{Broker, Features, Partition, ScramRecord};
+use crate::acl::Acl;
+use crate::quota::QuotaRecord;
 
 /// Declares [`Record`]. Each is written as its type, its version and its fields, whatever the
 /// version of the format around it.
@@ -56,6 +58,11 @@ records! {
     Cluster(ClusterRecord): type 6, version 0;
     /// An id was handed to a broker that had none.
     BrokerIds(BrokerIdsRecord): type 7, version 0;
+    /// A user's credential for one SCRAM mechanism is set or removed.
+    Scram(ScramRecord): type 10, version 0;
+    Quota(QuotaRecord): type 13, version 0;
+    Acl(Acl): type 11, version 0;
+    RemoveAcl(Acl): type 12, version 0;
     Features(Features): type 20, version 0;
 }
 

@@ -137,13 +137,13 @@ fn a_bad_value_names_where_it_came_from() {
 }
 
 #[test]
-fn security_that_is_not_built_stops_the_start() {
-    for (name, value) in [
-        ("listeners", format!("SSL://{}", free_address())),
-        ("listeners", format!("SASL_PLAINTEXT://{}", free_address())),
-        ("authorizer.class.name", "org.apache.kafka.metadata.authorizer.StandardAuthorizer".into()),
+fn security_that_cannot_work_stops_the_start() {
+    for (name, value, cause) in [
+        ("listeners", format!("SSL://{}", free_address()), "ssl.keystore.location"),
+        ("listeners", format!("SASL_PLAINTEXT://{}", free_address()), "sasl.enabled.mechanisms"),
+        ("authorizer.class.name", "com.example.Authorizer".into(), "authorizer.class.name"),
     ] {
-        assert_refused(&mut prepare(&[(name, &value)]).command(), &["server.properties:", name]);
+        assert_refused(&mut prepare(&[(name, &value)]).command(), &[cause]);
     }
 }
 

@@ -1,12 +1,17 @@
 //! Clusters of real processes under faults. A test that takes a `store` runs on both stores of
 //! metadata; `quorum` and `zookeeper` have what is particular to each.
 
+mod acls;
 mod admin;
 mod balancing;
+#[cfg(feature = "stock-clients")]
+mod browser;
 mod commands;
 mod compaction;
 mod controllers;
 mod coordinators;
+#[cfg(feature = "stock-clients")]
+mod deploy;
 mod dev;
 mod disks;
 mod elections;
@@ -14,11 +19,19 @@ mod failover;
 mod in_sync;
 mod load;
 mod log_start;
+mod logins;
 mod membership;
+mod metrics;
+#[cfg(feature = "stock-clients")]
+mod page;
 mod placement;
+#[cfg(feature = "stock-clients")]
+mod prometheus;
 mod quorum;
 mod reassignments;
 mod records;
+mod secured;
+mod systemd;
 mod throttles;
 mod topics;
 #[cfg(feature = "stock-clients")]

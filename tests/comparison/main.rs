@@ -6,6 +6,7 @@
 //!
 //! `SCENARIO=fetch` plays only the scenarios whose names contain that text. Commas part several.
 
+mod acls;
 mod bad_batches;
 mod batches;
 mod classic_groups;
@@ -19,6 +20,7 @@ mod fetch;
 mod idempotence;
 mod isolation;
 mod log_dirs;
+mod logins;
 mod members;
 mod metadata;
 mod normal;
@@ -26,6 +28,7 @@ mod offsets;
 mod operations;
 mod pending_offsets;
 mod produce;
+mod quotas;
 mod reassignments;
 mod requests;
 mod restart;
@@ -103,6 +106,9 @@ scenarios! {
     committed_offsets: after_restart;
     isolation: after_restart;
     transactions: deletion;
+    acls: disabled;
+    logins: disabled;
+    quotas: refusals, filters, throttling;
     operations: features, voters, live_settings, loggers;
 }
 

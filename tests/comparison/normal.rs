@@ -91,9 +91,34 @@ normal! {
     add_offsets_to_txn::AddOffsetsToTxnResponse => |_, _| ();
     add_partitions_to_txn::AddPartitionsToTxnResponse => |it, _| {
         it.results_by_transaction.sort_by_key(|result| result.transactional_id.clone());
+        it.results_by_topic_v3_and_below.sort_by_key(|topic| topic.name.clone());
         let batched = it.results_by_transaction.iter_mut().flat_map(|r| &mut r.topic_results);
         for topic in batched.chain(&mut it.results_by_topic_v3_and_below) {
             topic.results_by_partition.sort_by_key(|partition| partition.partition_index);
+        }
+    };
+    create_acls::CreateAclsResponse => |it, _| {
+        it.results.iter_mut().for_each(|r| prose(r.error_code, &mut r.error_message));
+    };
+    delete_acls::DeleteAclsResponse => |it, _| for result in &mut it.filter_results {
+        prose(result.error_code, &mut result.error_message);
+        result.matching_acls.sort_by_key(|acl| format!("{acl:?}"));
+    };
+    describe_acls::DescribeAclsResponse => |it, _| {
+        prose(it.error_code, &mut it.error_message);
+        it.resources.iter_mut().for_each(|r| r.acls.sort_by_key(|acl| format!("{acl:?}")));
+        it.resources.sort_by_key(|r| (r.resource_type, r.resource_name.clone(), r.pattern_type));
+    };
+    alter_user_scram_credentials::AlterUserScramCredentialsResponse => |it, _| {
+        it.results.sort_by_key(|result| result.user.clone());
+        it.results.iter_mut().for_each(|r| prose(r.error_code, &mut r.error_message));
+    };
+    describe_user_scram_credentials::DescribeUserScramCredentialsResponse => |it, _| {
+        prose(it.error_code, &mut it.error_message);
+        it.results.sort_by_key(|result| result.user.clone());
+        for result in &mut it.results {
+            prose(result.error_code, &mut result.error_message);
+            result.credential_infos.sort_by_key(|info| info.mechanism);
         }
     };
     add_raft_voter::AddRaftVoterResponse => |it, _| prose(it.error_code, &mut it.error_message);
@@ -102,14 +127,32 @@ normal! {
         prose(it.error_code, &mut it.error_message);
     };
     update_features::UpdateFeaturesResponse => |it, _| prose(it.error_code, &mut it.error_message);
+    alter_client_quotas::AlterClientQuotasResponse => |it, _| {
+        for entry in &mut it.entries {
+            prose(entry.error_code, &mut entry.error_message);
+            entry.entity.sort_by_key(|part| part.entity_type.clone());
+        }
+        it.entries.sort_by_key(|entry| format!("{:?}", entry.entity));
+    };
+    describe_client_quotas::DescribeClientQuotasResponse => |it, _| {
+        prose(it.error_code, &mut it.error_message);
+        for entry in it.entries.iter_mut().flatten() {
+            entry.entity.sort_by_key(|part| part.entity_type.clone());
+            entry.values.sort_by_key(|value| value.key.clone());
+        }
+        it.entries.iter_mut().for_each(|all| all.sort_by_key(|entry| format!("{:?}", entry.entity)));
+    };
     alter_configs::AlterConfigsResponse => |it, _| {
         it.responses.iter_mut().for_each(|r| prose(r.error_code, &mut r.error_message));
     };
     alter_partition_reassignments::AlterPartitionReassignmentsResponse => |it, _| {
+        prose(it.error_code, &mut it.error_message);
         let partitions = it.responses.iter_mut().flat_map(|topic| &mut topic.partitions);
         partitions.for_each(|p| prose(p.error_code, &mut p.error_message));
     };
-    list_partition_reassignments::ListPartitionReassignmentsResponse => |_, _| ();
+    list_partition_reassignments::ListPartitionReassignmentsResponse => |it, _| {
+        prose(it.error_code, &mut it.error_message);
+    };
     unregister_broker::UnregisterBrokerResponse => |it, _| prose(it.error_code, &mut it.error_message);
     alter_replica_log_dirs::AlterReplicaLogDirsResponse => |it, _| {
         it.results.sort_by_key(|topic| topic.topic_name.clone());
@@ -223,7 +266,7 @@ normal! {
         it.topics.iter_mut().for_each(|topic| aliases.topic(&mut topic.topic_id));
     };
     describe_transactions::DescribeTransactionsResponse => |it, aliases| {
-        for state in &mut it.transaction_states {
+        for state in it.transaction_states.iter_mut().filter(|it| !it.error_code.is_error()) {
             aliases.producer(&mut state.producer_id);
             clock(&mut state.transaction_start_time_ms);
             state.topics.sort_by_key(|topic| topic.topic.clone());
@@ -280,6 +323,7 @@ normal! {
     list_config_resources::ListConfigResourcesResponse => |it, _| {
         it.config_resources.sort_by_key(|r| (r.resource_type, r.resource_name.clone()));
     };
+    list_groups::ListGroupsResponse => |it, _| it.groups.sort_by_key(|group| group.group_id.clone());
     list_offsets::ListOffsetsResponse => |it, _| {
         it.topics.sort_by_key(|topic| topic.name.clone());
         for topic in &mut it.topics {
@@ -342,6 +386,8 @@ normal! {
         }
         it.responses.sort_by_key(|topic| (topic.name.clone(), topic.topic_id));
     };
+    sasl_authenticate::SaslAuthenticateResponse => |it, _| prose(it.error_code, &mut it.error_message);
+    sasl_handshake::SaslHandshakeResponse => |it, _| it.mechanisms.sort();
     sync_group::SyncGroupResponse => |_, _| ();
     txn_offset_commit::TxnOffsetCommitResponse => |it, aliases| {
         it.topics.iter_mut().for_each(|topic| aliases.topic(&mut topic.topic_id));

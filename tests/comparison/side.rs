@@ -122,6 +122,14 @@ impl Side {
         self.server.connect(self.user)
     }
 
+    pub fn connect_anonymously(&self) -> Client {
+        self.server.connect(None)
+    }
+
+    pub fn normalise(&mut self, response: &mut impl Normal) {
+        response.normalise(&mut self.aliases);
+    }
+
     /// Replaces the connection with one of this user.
     pub fn switch_to(&mut self, user: &'static str) {
         self.user = Some(user);

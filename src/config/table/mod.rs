@@ -1,6 +1,7 @@
 //! Every setting that the broker knows: Kafka 4.4's, the common ones of older releases, and its own.
 
 // These are laid out as tables, a row to a line.
+#[rustfmt::skip] mod acls;
 #[rustfmt::skip] mod balancer;
 #[rustfmt::skip] mod compaction;
 #[rustfmt::skip] mod disks;
@@ -8,9 +9,13 @@
 #[rustfmt::skip] mod honoured;
 #[rustfmt::skip] mod ignored;
 #[rustfmt::skip] mod moves;
+#[rustfmt::skip] mod quotas;
 #[rustfmt::skip] mod refused;
 #[rustfmt::skip] mod resources;
+#[rustfmt::skip] mod status;
+#[rustfmt::skip] mod sasl;
 #[rustfmt::skip] mod throttles;
+#[rustfmt::skip] mod tls;
 #[rustfmt::skip] mod transactions;
 #[rustfmt::skip] mod zookeeper;
 
@@ -19,6 +24,7 @@ use std::ops::Index;
 use std::sync::LazyLock;
 
 use super::setting::{Effect, Section, Setting};
+use super::value::Kind;
 
 pub(super) const BROKER_SECTIONS: &[&[Section]] = &[
     honoured::SECTIONS,
@@ -27,8 +33,13 @@ pub(super) const BROKER_SECTIONS: &[&[Section]] = &[
     moves::SECTIONS,
     balancer::SECTIONS,
     throttles::SECTIONS,
+    quotas::SECTIONS,
     groups::SECTIONS,
     transactions::SECTIONS,
+    acls::SECTIONS,
+    status::SECTIONS,
+    tls::SECTIONS,
+    sasl::SECTIONS,
     zookeeper::SECTIONS,
     refused::SECTIONS,
     ignored::SECTIONS,
@@ -94,16 +105,30 @@ pub(super) fn topic_heir(name: &str) -> Option<&'static Setting> {
 /// Whether a change to this honoured broker setting takes effect without a restart. Whatever uses
 /// one that is `dynamic` must read it from the [`Layers`](super::Layers).
 pub(super) fn is_live(setting: &Setting) -> bool {
-    setting.dynamic && !["listeners", "listener.security.protocol.map"].contains(&setting.name)
+    setting.dynamic
+        && !setting.name.starts_with("sasl.")
+        && !["listeners", "listener.security.protocol.map", "config.providers"].contains(&setting.name)
+}
+
+/// The broker setting that `key` gives a value, for the whole broker or for one listener.
+pub(super) fn for_key(key: &str) -> Option<Setting> {
+    BROKER.get(key).copied().or_else(|| for_listener(key))
+}
+
+/// Nothing says that the value of an unknown broker setting is not one.
+pub(crate) fn is_secret(key: &str) -> bool {
+    for_key(key).is_none_or(|setting| setting.kind == Kind::Password)
 }
 
 /// The setting meant by a key like `listener.name.<listener>.[<mechanism>.]<setting>`.
-pub(super) fn for_listener(key: &str) -> Option<Setting> {
+fn for_listener(key: &str) -> Option<Setting> {
     let rest = key.strip_prefix(LISTENER_PREFIX)?;
     let setting = *rest.match_indices('.').find_map(|(dot, _)| BROKER.get(&rest[dot + 1..]))?;
-    let help = "a listener cannot have a value of its own yet";
+    let help = "a listener cannot have a value of its own";
     Some(match setting.effect {
-        Effect::Honoured => Setting { effect: Effect::Refused, help, ..setting },
+        Effect::Honoured if !setting.per_listener => {
+            Setting { effect: Effect::Refused, help, ..setting }
+        }
         _ => setting,
     })
 }

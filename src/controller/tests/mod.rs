@@ -7,6 +7,7 @@ mod elections;
 mod forwarding;
 mod hand_offs;
 mod histories;
+mod mutations;
 mod placement;
 mod reassignments;
 mod topics;
@@ -169,6 +170,10 @@ fn codes(reply: &AdminResponse) -> Vec<ErrorCode> {
         AdminResponse::CreatePartitions(reply) => codes!(reply.results.iter()),
         AdminResponse::AlterConfigs(reply) => codes!(reply.responses.iter()),
         AdminResponse::IncrementalAlterConfigs(reply) => codes!(reply.responses.iter()),
+        AdminResponse::AlterQuotas(reply) => codes!(reply.entries.iter()),
+        AdminResponse::AlterScram(reply) => codes!(reply.results.iter()),
+        AdminResponse::CreateAcls(reply) => codes!(reply.results.iter()),
+        AdminResponse::DeleteAcls(reply) => codes!(reply.filter_results.iter()),
         AdminResponse::ElectLeaders(reply) => {
             codes!(reply.replica_election_results.iter().flat_map(|it| &it.partition_result))
         }

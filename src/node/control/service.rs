@@ -1,6 +1,7 @@
 //! The controller's side of the calls. While this node is active, one task decides them in turn,
 //! each against an image that holds the records of the last.
 
+use std::cell::Cell;
 use std::convert::Infallible;
 use std::pin::pin;
 use std::rc::Rc;
@@ -15,6 +16,8 @@ use shards::mailbox::{self, Receiver, Sender};
 use super::calls::{Answer, Call, Reply};
 use super::liveness::Contacts;
 use super::steward::Steward;
+use super::vitals;
+use crate::acl::Audit;
 use crate::config::Settings;
 use crate::controller::balancer::Plan;
 use crate::controller::{Controller, Decision, Intent};
@@ -36,8 +39,11 @@ pub(super) struct Service<H: Host, Q> {
     pub(super) quorum: Q,
     pub(super) contacts: Contacts,
     pub(super) steward: Steward,
+    pub(super) audit: Audit,
     /// Of this process, whose broker calls without a connection.
     pub(super) incarnation: Uuid,
+    /// What it has decided, for the metrics.
+    pub(super) tally: Cell<status::snapshot::Controller>,
     jobs: Sender<Job>,
 }
 
@@ -56,9 +62,19 @@ impl<H: Host, Q: Quorum> Service<H, Q> {
         incarnation: Uuid,
     ) -> Rc<Self> {
         let (jobs, queue) = mailbox::new(JOBS_MAX);
-        let (contacts, steward) = (Contacts::default(), Steward::new());
-        let service =
-            Rc::new(Self { host, settings, quorum, contacts, steward, incarnation, jobs });
+        let (contacts, steward, audit) = (Contacts::default(), Steward::new(), Audit::default());
+        let tally = Cell::default();
+        let service = Rc::new(Self {
+            host,
+            settings,
+            quorum,
+            contacts,
+            steward,
+            audit,
+            incarnation,
+            tally,
+            jobs,
+        });
         service.host.spawn(Rc::clone(&service).run(queue));
         service.host.spawn(Rc::clone(&service).watch_brokers());
         service.host.spawn(Rc::clone(&service).keep_balanced());
@@ -155,7 +171,7 @@ impl<H: Host, Q: Quorum> Service<H, Q> {
         if let Call::Register(registration) = &call {
             self.check_predecessor(&registration.broker).await;
         }
-        if let Call::Admin(request) = &call
+        if let Call::Admin((request, _)) = &call
             && let Some(refusal) = self.vet(request).await
         {
             return Some(Answer::Admin(refusal));
@@ -210,7 +226,10 @@ impl<H: Host, Q: Quorum> Service<H, Q> {
         };
         let commit = async |records: Vec<Record>| match records.is_empty() {
             true => Ok(()),
-            false => self.quorum.commit(epoch, records).await,
+            false => {
+                let tally = vitals::tally(self.tally.get(), &*image()?, &records);
+                self.quorum.commit(epoch, records).await.map(|()| self.tally.set(tally))
+            }
         };
         let mut controller = Controller::new(Arc::clone(&self.settings), self.host.random() as u64);
         commit(controller.activate(&*image()?, self.host.now())).await?;
@@ -269,7 +288,7 @@ impl<H: Host, Q: Quorum> Service<H, Q> {
             Call::Propose(proposals) => {
                 Decision { records: controller.propose(image, proposals, now), reply: Answer::Done }
             }
-            Call::Admin(request) => controller.handle(image, request).map(Answer::Admin),
+            Call::Admin(request) => controller.handle_for(image, request, now).map(Answer::Admin),
             Call::AllocateProducerIds => controller
                 .allocate_producer_ids(image)
                 .map(|ids| Answer::ProducerIds((ids.start, ids.end))),

@@ -14,7 +14,7 @@ use protocol::messages::delete_acls::{DeleteAclsFilter, DeleteAclsRequest};
 
 pub use self::management::disabled;
 use crate::side::{Server, Side};
-use crate::{SETTINGS, Scenario, members, transactor, transcript};
+use crate::{SETTINGS, Scenario, logins, members, transactor, transcript};
 
 const ANY: i8 = 1;
 const TOPIC: i8 = 2;
@@ -46,6 +46,11 @@ const SCENARIOS: &[Scenario] = &[
     ("acls::filters", management::filters),
     ("acls::bad_acls", management::bad_acls),
     ("acls::rules", management::rules),
+    ("logins::handshakes", logins::handshakes),
+    ("logins::passwords", logins::passwords),
+    ("logins::renewals", logins::renewals),
+    ("logins::tokens", logins::tokens),
+    ("logins::scram", logins::scram),
 ];
 
 #[test]
@@ -61,7 +66,8 @@ fn shardlog_authorizes_as_kafka_does() {
         ("sasl.mechanism.inter.broker.protocol", "PLAIN"),
         ("listener.name.plaintext.plain.sasl.jaas.config", &users),
     ];
-    let settings = [SETTINGS, &own].concat();
+    let (mut settings, for_logins) = ([SETTINGS, &own].concat(), logins::settings());
+    settings.extend(for_logins.iter().map(|(name, value)| (name.as_str(), value.as_str())));
     let (kafka, shardlog) = thread::scope(|scope| {
         let kafka = scope.spawn(|| play(Server::Kafka(Kafka::start(&settings))));
         let broker = Broker::start(env!("CARGO_BIN_EXE_shardlog"), &settings);
