@@ -47,7 +47,7 @@ impl Lone {
     }
 }
 
-/// Takes records through a new topic and a group. One is large enough to be spliced.
+/// Takes records through a new topic and a group. One is large enough to be sent from its file.
 #[track_caller]
 fn assert_serves(bootstrap: &str, status: SocketAddr) {
     let lines = format!("small\n{}\n", "large".repeat(100_000));
