@@ -296,6 +296,7 @@ codes! {
         REBALANCE = 21_011,
         SET_STANDING = 21_012,
         RELEASE_PARTITIONS = 21_013,
+        DESCRIBE_PROGRESS = 21_020,
     }
 }
 

@@ -6,6 +6,7 @@ mod frame;
 mod ids;
 pub mod layout;
 pub mod messages;
+pub mod progress;
 mod record_key;
 pub mod records;
 #[cfg(test)]

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use futures_lite::future::yield_now;
 
-use crate::{background, doorbell, ring, task, timer};
+use crate::{background, doorbell, ring, rounds, task, timer};
 
 /// How often tasks may wake each other before the ring gets a turn. More than one, so that a
 /// request's steps reach the kernel in one submission.
@@ -61,13 +61,16 @@ async fn run_tasks() -> bool {
 
 fn turn(idle: bool) {
     let may_sleep = idle && !background::is_waiting() && doorbell::prepare_to_sleep();
-    ring::enter(if may_sleep {
-        timer::next_deadline().map(|deadline| deadline.saturating_duration_since(Instant::now()))
-    } else {
-        Some(Duration::ZERO)
+    let nap = may_sleep.then(|| (Instant::now(), timer::next_deadline()));
+    ring::enter(match nap {
+        Some((from, until)) => until.map(|until| until.saturating_duration_since(from)),
+        None => Some(Duration::ZERO),
     });
     doorbell::answer();
     let now = Instant::now();
+    rounds::begin(now, || {
+        nap.map_or(Duration::ZERO, |(from, until)| now.min(until.unwrap_or(now)) - from)
+    });
     timer::fire(now);
     background::grant(now, idle && !task::take_woken());
 }

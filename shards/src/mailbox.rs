@@ -54,6 +54,11 @@ impl<T> Clone for Sender<T> {
 }
 
 impl<T> Sender<T> {
+    /// How many messages wait for the receiver.
+    pub fn depth(&self) -> usize {
+        self.0.queue.len()
+    }
+
     /// Queues a message, waiting for room. If the receiver is gone, the message is dropped.
     pub async fn send(&self, mut message: T) {
         let mut room = None;

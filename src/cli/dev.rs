@@ -17,7 +17,7 @@ pub(super) struct Args {
     /// How many brokers to run
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..=9))]
     brokers: u16,
-    /// The first broker's port on 127.0.0.1. The other brokers' follow it, and then the controllers'
+    /// The first broker's port on 127.0.0.1. The other brokers' follow it, then the controllers', and then the status pages'
     #[arg(long, default_value_t = 9092, value_parser = clap::value_parser!(u16).range(1..))]
     port: u16,
     /// Where the brokers keep their settings and data, from one run to the next

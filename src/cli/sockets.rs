@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use shards::net::{ListenOptions, Listener};
 
 use super::Failure;
-use crate::config::{self, Settings};
+use crate::config::{self, Notice, Settings};
 use crate::host::Ring;
 use crate::metadata::Endpoint;
 use crate::server::Listeners;
@@ -24,7 +24,7 @@ pub(super) struct Sockets {
 }
 
 impl Sockets {
-    pub(super) fn bind(settings: &Settings) -> Result<Self, Failure> {
+    pub(super) fn bind(settings: &Settings, notices: &mut Vec<Notice>) -> Result<Self, Failure> {
         let options = ListenOptions {
             backlog: settings.listen_backlog,
             send_buffer_bytes: settings.socket_send_buffer_bytes,
@@ -38,6 +38,7 @@ impl Sockets {
         let mut sockets = Self { controller: None, clients: Vec::new(), endpoints: Vec::new() };
         for listener in &settings.listeners {
             let socket = reserve(listener, options).map_err(|error| explain(listener, error))?;
+            notices.extend(warn_if_open(settings, listener, socket.address()?));
             let port = if listener.advertised_port == 0 {
                 socket.address()?.port()
             } else {
@@ -58,7 +59,9 @@ impl Sockets {
         if let Some(listener) = &settings.controller_listener {
             let socket =
                 reserve(listener, options).and_then(|socket| socket.listen().map(|()| socket));
-            sockets.controller = Some(socket.map_err(|error| explain(listener, error))?);
+            let socket = socket.map_err(|error| explain(listener, error))?;
+            notices.extend(warn_if_open(settings, listener, socket.address()?));
+            sockets.controller = Some(socket);
         }
         Ok(sockets)
     }
@@ -71,8 +74,32 @@ impl Sockets {
     }
 }
 
+fn warn_if_open(
+    settings: &Settings,
+    listener: &config::Listener,
+    at: SocketAddr,
+) -> Option<Notice> {
+    let name = &listener.name;
+    let authenticates = settings.protocol(name).uses_sasl()
+        || settings.tls.of(name).is_some_and(|tls| tls.requires_certificate());
+    (!authenticates && !at.ip().to_canonical().is_loopback()).then(|| {
+        Notice::Warning(format!(
+            "{name} listens on {at} without authentication: whoever can reach it is let in"
+        ))
+    })
+}
+
 fn reserve(listener: &config::Listener, options: ListenOptions) -> io::Result<Listener> {
-    let addresses: Vec<SocketAddr> = match (listener.host.as_str(), listener.port) {
+    bind_patiently(&listener.host, listener.port, |address| Listener::reserve(address, options))
+}
+
+/// An empty host is every interface.
+pub(super) fn bind_patiently<T>(
+    host: &str,
+    port: u16,
+    bind: impl Fn(SocketAddr) -> io::Result<T>,
+) -> io::Result<T> {
+    let addresses: Vec<SocketAddr> = match (host, port) {
         ("", port) => {
             vec![(Ipv6Addr::UNSPECIFIED, port).into(), (Ipv4Addr::UNSPECIFIED, port).into()]
         }
@@ -87,7 +114,7 @@ fn reserve(listener: &config::Listener, options: ListenOptions) -> io::Result<Li
         (Instant::now() + PORT_PATIENCE, io::ErrorKind::AddrNotAvailable.into());
     for address in addresses {
         failure = loop {
-            match Listener::reserve(address, options) {
+            match bind(address) {
                 Err(error) if error.kind() != io::ErrorKind::AddrInUse => break error,
                 Err(_) if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(5)),
                 result => return result,
@@ -95,4 +122,24 @@ fn reserve(listener: &config::Listener, options: ListenOptions) -> io::Result<Li
         };
     }
     Err(failure)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_open_listener_beyond_loopback_gets_a_warning() {
+        let login = "org.apache.kafka.common.security.plain.PlainLoginModule required user_a=b;";
+        let settings = Settings::for_tests(&[
+            ("listeners", "PLAINTEXT://:1,SASL_PLAINTEXT://:2"),
+            ("sasl.enabled.mechanisms", "PLAIN"),
+            ("listener.name.sasl_plaintext.plain.sasl.jaas.config", login),
+        ]);
+        let warns = |index: usize, at: &str| {
+            warn_if_open(&settings, &settings.listeners[index], at.parse().unwrap()).is_some()
+        };
+        assert!(warns(0, "[::]:1") && warns(0, "192.0.2.1:1"));
+        assert!(!warns(0, "127.0.0.2:1") && !warns(0, "[::1]:1") && !warns(1, "[::]:2"));
+    }
 }

@@ -115,6 +115,11 @@ impl Tails {
         Self { bytes_max, used_bytes, leases, sweeps, replies }
     }
 
+    /// The bytes that they take, and the most that they may.
+    pub(super) fn usage(&self) -> (usize, usize) {
+        (self.used_bytes.get(), self.bytes_max)
+    }
+
     pub(super) fn next_reply(&self) -> u64 {
         self.replies.update(|reply| reply + 1);
         self.replies.get()

@@ -25,6 +25,7 @@ impl<H: Host> Shard<H> {
         self.storage.when_full(move |error| _ = disks.report(error));
         self.every(SWEEP_INTERVAL, async |shard| {
             shard.storage.sweep();
+            shard.forget_deleted_topics();
             shard.question_couriers.sweep();
             shard.marker_couriers.sweep();
         });

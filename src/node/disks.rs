@@ -3,12 +3,15 @@
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use status::snapshot;
+
 use super::message::ControlMessage;
+use super::meters::DiskMeter;
 use super::shard::Shard;
-use crate::host::Host;
+use crate::host::{Host, Space};
 use crate::stored::DiskError;
 
 /// A shard counts up to this much by itself, so that shards seldom write to the same memory.
@@ -47,6 +50,8 @@ struct Disk {
     free_bytes: AtomicI64,
     /// By [`Need`], how much of that must stay free.
     floor_bytes: [AtomicI64; 2],
+    /// Its filesystem's total and usable bytes, as last measured.
+    space_bytes: [AtomicU64; 2],
 }
 
 impl Disks {
@@ -57,6 +62,7 @@ impl Disks {
             failure: failure.map_or_else(OnceLock::new, OnceLock::from),
             free_bytes: AtomicI64::new(UNLIMITED_BYTES),
             floor_bytes: Default::default(),
+            space_bytes: Default::default(),
         };
         Arc::new(Self(directories.map(disk).collect()))
     }
@@ -106,6 +112,24 @@ impl Disks {
         disk.free_bytes.store(free_bytes, Ordering::Relaxed);
     }
 
+    pub(super) fn show_space(&self, directory: usize, space: &Space) {
+        let [total_bytes, usable_bytes] = &self.0[directory].space_bytes;
+        total_bytes.store(space.total_bytes, Ordering::Relaxed);
+        usable_bytes.store(space.usable_bytes, Ordering::Relaxed);
+    }
+
+    pub(super) fn describe(&self, name: impl Fn(&Path) -> String) -> Vec<snapshot::Disk> {
+        let describe = |(directory, disk): (usize, &Disk)| snapshot::Disk {
+            path: name(&disk.path),
+            failure: disk.failure.get().cloned(),
+            is_full: self.condition(directory) == Condition::Full,
+            total_bytes: disk.space_bytes[0].load(Ordering::Relaxed),
+            free_bytes: disk.space_bytes[1].load(Ordering::Relaxed),
+            ..snapshot::Disk::default()
+        };
+        self.0.iter().enumerate().map(describe).collect()
+    }
+
     /// Takes the directory of the error's file offline. Returns whether that is news.
     pub(super) fn fail(&self, error: &DiskError) -> bool {
         let Some(disk) = self.holding(error.path()).map(|place| &self.0[place]) else {
@@ -130,13 +154,15 @@ impl Disks {
 /// One shard's handle on one of `log.dirs`.
 pub(super) struct Volume {
     disks: Arc<Disks>,
-    directory: usize,
+    pub(super) directory: usize,
     uncharged_bytes: Cell<usize>,
+    pub(super) meter: DiskMeter,
 }
 
 impl Volume {
     pub(super) fn new(disks: &Arc<Disks>, directory: usize) -> Rc<Self> {
-        Rc::new(Self { disks: Arc::clone(disks), directory, uncharged_bytes: Cell::new(0) })
+        let (uncharged_bytes, meter) = Default::default();
+        Rc::new(Self { disks: Arc::clone(disks), directory, uncharged_bytes, meter })
     }
 
     pub(super) fn path(&self) -> &Path {

@@ -9,6 +9,7 @@ use protocol::ErrorCode;
 use shards::Charge;
 
 use super::message::Message;
+use super::meters::{Spent, Stage};
 use super::partition::{Read, ReadItem, Reader, Reading, Watch};
 use super::scatter::Refusable;
 use super::shard::Shard;
@@ -38,6 +39,7 @@ pub(crate) struct Fetching<F> {
     pub(crate) reads: Vec<Read<F>>,
     /// To be kept until the records have been sent.
     pub(crate) charges: [Option<Charge>; 2],
+    pub(crate) spent: Spent,
 }
 
 impl<H: Host> Shard<H> {
@@ -49,12 +51,16 @@ impl<H: Host> Shard<H> {
     ) -> Fetching<H::File> {
         let deadline = self.host.now() + plan.wait_max;
         let (mut earlier, mut may_hold) = (Vec::<Read<_>>::new(), true);
+        let mut spent = Spent::default();
         loop {
             let may_wait = plan.bytes_min > 0 && self.host.now() < deadline;
             let due = plan.watch.begin_round(plan.bytes_min);
             earlier.retain(|read| due.binary_search(&read.place).is_err());
             let wanted = wanted(&due, &self.view());
+            let asked = self.host.stamp();
             let mut reads = self.read(plan, &wanted, may_hold).await;
+            let answered = self.host.stamp();
+            spent.add_read(answered.micros_since(asked), reads.iter().map(|read| read.disk_us));
             let bytes = keep_limits(plan, &wanted, &mut reads);
 
             let is_urgent = reads.iter().any(|read| read.is_urgent || read.fetched.has_more);
@@ -68,7 +74,8 @@ impl<H: Host> Shard<H> {
                     let has_file =
                         |it: &&Read<_>| matches!(it.fetched.pieces[..], [Piece::File(_)]);
                     let files = self.reply_files.try_take(reads.iter().filter(has_file).count());
-                    return Fetching { reads: join(earlier, reads), charges: [memory, files] };
+                    let (reads, charges) = (join(earlier, reads), [memory, files]);
+                    return Fetching { reads, charges, spent };
                 }
                 may_hold = false;
             }
@@ -77,6 +84,7 @@ impl<H: Host> Shard<H> {
             if waits {
                 plan.watch.count(bytes);
                 or(plan.watch.satisfied(), self.host.sleep_until(deadline)).await;
+                spent.add(Stage::Wait, self.host.stamp().micros_since(answered));
             }
         }
     }

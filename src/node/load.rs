@@ -68,11 +68,13 @@ impl<H: Host> Meter<H> {
 
 impl<H: Host> Partition<H> {
     pub(super) fn count_appended(self: &Rc<Self>, batches: usize, bytes: usize) {
+        self.volume.meter.written_bytes.update(|total| total + bytes as u64);
         self.count(Traffic { requests: batches as u64, bytes_in: bytes as u64, bytes_out: 0 });
     }
 
     pub(super) fn count_read(self: &Rc<Self>, bytes: usize) {
         if bytes > 0 {
+            self.volume.meter.read_bytes.update(|total| total + bytes as u64);
             self.count(Traffic { requests: 1, bytes_in: 0, bytes_out: bytes as u64 });
         }
     }
@@ -98,7 +100,13 @@ impl<H: Host> Shard<H> {
         ShardLoad { connections: self.connections.get(), ..self.meter.last.borrow().clone() }
     }
 
+    pub(super) fn busy_share(&self) -> f64 {
+        self.meter.last.borrow().busy
+    }
+
+    /// Each sample also shows that the shard makes progress.
     pub(super) async fn measure_load(self: Rc<Self>) {
+        let pulse = self.mailboxes.health.watch(format!("shard {}", self.id.0), self.host.now());
         let (mut then, mut busy_then) = (self.host.now(), self.host.busy_time());
         loop {
             self.host.sleep(SAMPLE_INTERVAL).await;
@@ -112,6 +120,8 @@ impl<H: Host> Shard<H> {
                 connections: 0,
             });
             (then, busy_then) = (now, busy_now);
+            pulse.beat(now);
+            self.report_stall();
         }
     }
 }

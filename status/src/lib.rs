@@ -2,14 +2,21 @@
 //!
 //! The node is a [`Source`] of plain snapshots. This crate knows nothing of how they are gathered.
 
+mod exposition;
 mod health;
 mod histogram;
+mod metrics;
+mod page;
 mod response;
+mod routes;
+mod server;
 pub mod snapshot;
 
 pub use health::{Health, Phase, Pulse};
 pub use histogram::{Histogram, Recorder};
 pub use response::Response;
+pub use routes::Routes;
+pub use server::serve;
 pub use snapshot::Snapshot;
 
 /// Gathers snapshots. It may block, for a bounded time.

@@ -18,4 +18,16 @@ impl Response {
     pub fn line(code: u16, text: &str) -> Self {
         Self { code, ..Self::ok("text/plain; charset=utf-8", format!("{text}\n")) }
     }
+
+    pub(crate) fn encode(self, with_body: bool) -> Vec<u8> {
+        let Self { code, content_type, headers, body } = self;
+        let reason = if code == 200 { "OK" } else { "Error" };
+        let mut head = format!(
+            "HTTP/1.1 {code} {reason}\r\nContent-Type: {content_type}\r\nContent-Length: {}\r\n\
+             Cache-Control: no-store\r\nX-Content-Type-Options: nosniff\r\nConnection: close\r\n",
+            body.len()
+        );
+        head.extend(headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")));
+        [head.as_bytes(), b"\r\n", if with_body { &body } else { &[] }].concat()
+    }
 }

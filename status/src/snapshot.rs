@@ -15,7 +15,7 @@ pub struct Snapshot {
     /// By id.
     pub brokers: Vec<Broker>,
     pub shards: Vec<Shard>,
-    /// In the order of `log.dirs`.
+    /// In the order of `log.dirs`, and then `metadata.log.dir` if it is not among them.
     pub disks: Vec<Disk>,
     /// All of the cluster's, by name.
     pub topics: Vec<Topic>,
@@ -281,7 +281,18 @@ impl GroupTopic {
     }
 }
 
+impl AddAssign for Guards {
+    fn add_assign(&mut self, other: Self) {
+        self.failed_handshakes += other.failed_handshakes;
+        self.failed_logins += other.failed_logins;
+        self.denials += other.denials;
+        self.throttled_requests += other.throttled_requests;
+        self.throttled_time += other.throttled_time;
+    }
+}
+
 impl AddAssign for Traffic {
+    #[inline]
     fn add_assign(&mut self, other: Self) {
         self.records_in += other.records_in;
         self.bytes_in += other.bytes_in;

@@ -28,6 +28,7 @@ pub fn prepare(settings: Settings<'_>) -> Broker {
 pub fn without_file(broker: &Broker) -> Command {
     let mut command = Command::new(BINARY);
     command.arg("start").current_dir(broker.home()).env_clear();
+    command.env("KAFKA_STATUS_LISTENER", "off");
     command
 }
 

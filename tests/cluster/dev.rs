@@ -4,7 +4,7 @@ use std::fs;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::process::Command;
 
-use harness::{Client, Process, Run, Signal, eventually, eventually_some};
+use harness::{Client, Process, Run, Signal, eventually, eventually_some, http_get};
 use protocol::ErrorCode;
 use protocol::messages::metadata::MetadataRequest;
 use rustix::process::{Pid, kill_process};
@@ -13,7 +13,7 @@ use tempfile::TempDir;
 use crate::BINARY;
 use crate::topics::{TOPIC, counted, try_create};
 
-/// A working directory, and the first of six free ports.
+/// A working directory, and the first of nine free ports.
 struct Place {
     home: TempDir,
     port: u16,
@@ -25,7 +25,7 @@ impl Place {
             // Below those that the kernel hands out.
             let first = fastrand::u16(20_000..30_000);
             let is_free = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok();
-            (first..first + 6).all(is_free).then_some(first)
+            (first..first + 9).all(is_free).then_some(first)
         });
         Self { home: TempDir::new().unwrap(), port }
     }
@@ -73,7 +73,9 @@ fn runs_a_cluster_that_survives_a_kill_and_keeps_its_data() {
     let place = Place::new();
     let mut dev = Process::spawn(place.command(3).env("KAFKA_NODE_ID", "7"));
     let first_pids = pids(&dev, 1);
-    assert!(dev.stdout().contains(&format!("broker 3  {}  pid", place.address(3))));
+    let (address, status) = (place.address(3), place.address(9));
+    assert!(dev.stdout().contains(&format!("broker 3  {address}  http://{status}/  pid")));
+    assert_eq!(http_get(status, "/health").0, 200);
     dev.wait_for_line("broker 2 | ");
     let created = try_create(&mut Client::connect(place.address(3)), counted(TOPIC, 1, -1));
     assert_eq!(created, ErrorCode::NONE);

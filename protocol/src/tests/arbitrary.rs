@@ -70,6 +70,12 @@ impl<T: Arbitrary> Arbitrary for Vec<T> {
     }
 }
 
+impl<A: Arbitrary, B: Arbitrary> Arbitrary for (A, B) {
+    fn arbitrary(rng: &mut Rng, version: i16) -> Self {
+        (A::arbitrary(rng, version), B::arbitrary(rng, version))
+    }
+}
+
 impl<T: Arbitrary> Arbitrary for Option<T> {
     fn arbitrary(rng: &mut Rng, version: i16) -> Self {
         (rng.u8(..4) > 0).then(|| T::arbitrary(rng, version))

@@ -70,8 +70,23 @@ macro_rules! transparent {
     )*};
 }
 
-transparent!(ApiKey, ErrorCode, TopicId, PartitionIndex, Offset, LeaderEpoch);
+transparent!(ApiKey, TopicId, PartitionIndex, Offset, LeaderEpoch);
 transparent!(BrokerId, BrokerEpoch, ProducerId, ProducerEpoch);
+
+impl Wire for ErrorCode {
+    #[inline]
+    fn write(&self, writer: &mut Writer<'_>) {
+        if self.is_error() {
+            writer.note_error(*self);
+        }
+        writer.write(&self.0);
+    }
+
+    #[inline]
+    fn read(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
+        reader.read().map(Self)
+    }
+}
 
 /// `write` and `read` for a type that starts with a length, in which null is one more value.
 macro_rules! non_null {

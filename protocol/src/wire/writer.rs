@@ -3,6 +3,7 @@
 use bytes::BytesMut;
 
 use super::{KAFKA_STRING_BYTES_MAX, Wire};
+use crate::ErrorCode;
 
 /// Appends to an [`Output`]. Writing cannot fail.
 #[derive(Debug)]
@@ -20,6 +21,8 @@ pub struct Output {
     pub bytes: BytesMut,
     /// Where in `bytes` the contents belong, in order: one position a gap, even an empty one.
     pub gaps: Vec<usize>,
+    /// Each error that has been written, once.
+    pub errors: Vec<ErrorCode>,
 }
 
 impl<'a> Writer<'a> {
@@ -87,6 +90,13 @@ impl<'a> Writer<'a> {
         let (start, gap_bytes) = (self.output.bytes.len(), self.gap_bytes);
         contents(self);
         (self.output.bytes.len() - start).saturating_add(self.gap_bytes - gap_bytes)
+    }
+
+    #[cold]
+    pub(super) fn note_error(&mut self, error: ErrorCode) {
+        if !self.output.errors.contains(&error) {
+            self.output.errors.push(error);
+        }
     }
 
     #[inline]

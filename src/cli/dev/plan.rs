@@ -23,7 +23,7 @@ pub(super) struct Plan {
 
 impl Plan {
     pub(super) fn new(count: u16, first_port: u16, data_dir: PathBuf) -> Result<Self, Failure> {
-        let ports = 2 * count;
+        let ports = 3 * count;
         match first_port.checked_add(ports - 1) {
             Some(_) => Ok(Self { count, first_port, data_dir }),
             None => Err(format!("--port {first_port} leaves no room for {ports} ports").into()),
@@ -36,6 +36,10 @@ impl Plan {
 
     pub(super) fn address(&self, id: u16) -> SocketAddr {
         (Ipv4Addr::LOCALHOST, self.first_port + (id - 1)).into()
+    }
+
+    pub(super) fn status_address(&self, id: u16) -> SocketAddr {
+        self.address(2 * self.count + id)
     }
 
     pub(super) fn home(&self, id: u16) -> PathBuf {
@@ -62,8 +66,8 @@ impl Plan {
 
     fn check_ports(&self) -> Result<(), Failure> {
         let deadline = Instant::now() + PORT_PATIENCE;
-        let (first, last) = (self.first_port, self.controller_address(self.count).port());
-        for address in self.ids().flat_map(|id| [self.address(id), self.controller_address(id)]) {
+        let (first, last) = (self.first_port, self.status_address(self.count).port());
+        for address in (1..=3 * self.count).map(|place| self.address(place)) {
             while let Err(error) = TcpListener::bind(address) {
                 if error.kind() != io::ErrorKind::AddrInUse || Instant::now() >= deadline {
                     return Err(format!(
@@ -116,6 +120,7 @@ impl Plan {
         let cores = share(cores, usize::from(id - 1), self.count.into());
         let cores = cores.iter().map(usize::to_string).collect::<Vec<_>>().join(",");
         let (clients, controller) = (self.address(id), self.controller_address(id));
+        let status = self.status_address(id);
         let replicas = self.count.min(3);
         let min_isr = replicas.div_ceil(2);
         format!(
@@ -126,6 +131,7 @@ process.roles=broker,controller
 listeners=PLAINTEXT://{clients},CONTROLLER://{controller}
 controller.listener.names=CONTROLLER
 controller.quorum.voters={voters}
+status.listener={status}
 log.dirs=logs
 shard.cores={cores}
 default.replication.factor={replicas}

@@ -129,7 +129,8 @@ impl Supervisor<'_> {
         let mut text =
             format!("\nThe cluster is ready, with its data in {:?}.\n", self.plan.data_dir);
         for (&id, Broker { process, .. }) in &self.brokers {
-            text += &format!("  broker {id}  {}  pid {}\n", self.plan.address(id), process.id());
+            let (address, status) = (self.plan.address(id), self.plan.status_address(id));
+            text += &format!("  broker {id}  {address}  http://{status}/  pid {}\n", process.id());
         }
         let addresses: Vec<_> =
             self.plan.ids().map(|id| self.plan.address(id).to_string()).collect();

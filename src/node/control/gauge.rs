@@ -33,7 +33,9 @@ impl Gauge {
         reserve_bytes: Option<u64>,
         disks: &Disks,
     ) -> Result<Duration, DiskError> {
-        let Space { total_bytes, usable_bytes } = host.space(path).await.during("measure", path)?;
+        let space = host.space(path).await.during("measure", path)?;
+        disks.show_space(place, &space);
+        let Space { total_bytes, usable_bytes } = space;
         let reserve = reserve_bytes.unwrap_or((total_bytes / 10).min(DEFAULT_RESERVE_BYTES_MAX));
         let free = match total_bytes {
             // It does not say.
