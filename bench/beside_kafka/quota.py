@@ -22,7 +22,7 @@ ALTER_CLIENT_QUOTAS = 49
 CONNECTIONS = 4
 BATCH_BYTES = 64 * 1024
 IN_FLIGHT = 5
-LIVE_RATE = 7500
+LIVE_RATE = 6000
 ALONE_SECONDS = 5.0
 # In these, the client spends what it has saved up while idle.
 WARM_UP_SECONDS = 4.0
