@@ -21,8 +21,13 @@ use security::Principal;
 use super::acceptor::Accepted;
 use super::caller::Caller;
 use super::fetch_session::Session;
+use super::lease::Lease;
+use super::throttle::Throttle;
+use super::timing::Stopwatch;
 use super::{Api, Context, dispatch, produce};
 use crate::host::{Frame, FrameError, FrameLimits, Host, Piece};
+use crate::login::{Door, LoginError};
+use crate::node::Served;
 
 /// Past any of these, reading stops until the stage after it has caught up.
 const PRODUCES_MAX: usize = 256;
@@ -49,6 +54,8 @@ pub(super) enum Closing {
     InTheWay(usize),
     #[error("a produce with acks=0 has failed, and there is no other way to say so")]
     Unacknowledged,
+    #[error("its login has expired")]
+    Expired,
 }
 
 struct Connection<H: Host> {
@@ -56,6 +63,8 @@ struct Connection<H: Host> {
     socket: H::Socket,
     listener: Str,
     caller: Caller,
+    lease: Lease,
+    throttle: Throttle,
     produces: RefCell<VecDeque<produce::Pending>>,
     unanswered: Cell<usize>,
     /// How many partitions had changed shards when those were routed.
@@ -73,12 +82,28 @@ struct Connection<H: Host> {
 
 pub(super) async fn serve<H: Host>(api: Rc<Api<H>>, accepted: Accepted<H::Socket>) {
     let Accepted { socket, listener, place: _place } = accepted;
-    let caller = Caller::new(Principal::anonymous(), api.shard.host.peer(&socket).ip());
+    let opened = match api.answerers.get(&listener) {
+        Some(answerer) => Box::pin(answerer.answer(&api.shard.host, socket)).await,
+        None => Some((socket, Principal::anonymous())),
+    };
+    let Some((socket, mut principal)) = opened else {
+        return api.shard.meters.count(|guards| guards.failed_handshakes += 1);
+    };
+    let (host, lease) = (&api.shard.host, Lease::default());
+    let mut reader = host.reader(&socket, api.limits.clone());
+    if let Some(gate) = api.shard.settings.sasl.server(&listener) {
+        let Some(admission) = Box::pin(api.admit(&socket, &mut reader, gate)).await else { return };
+        principal = admission.principal.clone();
+        lease.grant(admission);
+    }
+    let caller = Caller::new(principal, host.peer(&socket).ip());
     let connection = Connection {
         api,
         socket,
         listener,
         caller,
+        lease,
+        throttle: Throttle::default(),
         produces: RefCell::default(),
         unanswered: Cell::new(0),
         shard_moves: Cell::new(0),
@@ -91,17 +116,19 @@ pub(super) async fn serve<H: Host>(api: Rc<Api<H>>, accepted: Accepted<H::Socket
         activity: Cell::new(0),
     };
     connection.api.shard.connections.update(|count| count + 1);
-    let mut stages = pin!(zip(connection.read(), zip(connection.collect(), connection.send())));
+    let reading = connection.read(reader);
+    let mut stages = pin!(zip(reading, zip(connection.collect(), connection.send())));
     let stages = poll_fn(|context| {
         loop {
             connection.has_moved.set(false);
-            match stages.as_mut().poll(context) {
+            match connection.throttle.timed(&connection.api.shard, || stages.as_mut().poll(context))
+            {
                 Poll::Pending if connection.has_moved.get() => {}
                 polled => return polled.map(drop),
             }
         }
     });
-    or(stages, connection.close_when_idle()).await;
+    or(stages, or(connection.close_when_idle(), connection.lease.watch(connection.host()))).await;
     connection.close();
     connection.api.shard.connections.update(|count| count - 1);
 }
@@ -111,8 +138,7 @@ impl<H: Host> Connection<H> {
         &self.api.shard.host
     }
 
-    async fn read(&self) {
-        let mut reader = self.host().reader(&self.socket, self.api.limits.clone());
+    async fn read(&self, mut reader: H::Reader) {
         let mut session = None;
         let closing = loop {
             let has_room = || {
@@ -120,8 +146,15 @@ impl<H: Host> Connection<H> {
                     && self.unsent.borrow().bytes.len() < UNSENT_BYTES_MAX
             };
             self.until(has_room).await;
+            if self.throttle.is_muted() {
+                Box::pin(self.throttle.wait(&self.api.shard, &self.is_broken)).await;
+            }
             let handled = match self.host().receive(&mut reader).await {
                 _ if self.is_broken.get() || self.must_close.get() => Err(Closing::Left),
+                Ok(frame) if self.lease.is_renewed_by(self.host(), &frame.bytes) => {
+                    Box::pin(self.renew(frame.bytes, &mut reader)).await
+                }
+                Ok(_) if self.lease.has_expired() => Err(Closing::Expired),
                 Ok(frame) => self.handle(frame, &mut session).await,
                 Err(error) => Err(error.into()),
             };
@@ -158,9 +191,32 @@ impl<H: Host> Connection<H> {
         Box::pin(self.answer(header, frame, session)).await
     }
 
+    async fn renew(&self, handshake: Bytes, reader: &mut H::Reader) -> Result<(), Closing> {
+        self.until(|| self.has_answered_all()).await;
+        let (shard, socket) = (&self.api.shard, &self.socket);
+        let gate = shard.settings.sasl.server(&self.listener).ok_or(Closing::Expired)?;
+        let door = Door { host: self.host(), socket, gate, image: &shard.view().image.clone() };
+        self.lease.renew(door, reader, handshake).await.map_err(|error| match error {
+            LoginError::Slow => Closing::Expired,
+            LoginError::Failed => {
+                shard.meters.count(|guards| guards.failed_logins += 1);
+                Closing::Left
+            }
+            _ => Closing::Left,
+        })
+    }
+
     fn context<'a>(&'a self, header: RequestHeader, frame: &'a Bytes) -> Context<'a, H> {
-        let Self { api, listener, caller, .. } = self;
-        Context { api, shard: &api.shard, listener, caller, version: header.api_version, frame }
+        let Self { api, listener, caller, throttle, .. } = self;
+        Context {
+            api,
+            shard: &api.shard,
+            listener,
+            caller,
+            throttle,
+            version: header.api_version,
+            frame,
+        }
     }
 
     /// The client decides how long this takes, by a long poll or by not reading. So the frame must
@@ -177,8 +233,10 @@ impl<H: Host> Connection<H> {
             self.host().hung_up(&self.socket).await;
             Err(Closing::Left)
         };
+        let mut stopwatch = Stopwatch::start(&self.api.shard, self.caller.address, header.api_key);
         let in_turn = async {
             self.until(|| self.has_answered_all()).await;
+            stopwatch.had_its_turn();
             or(dispatch::answer(&self.context(header, &bytes), header, session), left).await
         };
         let in_the_way = async {
@@ -194,8 +252,10 @@ impl<H: Host> Connection<H> {
         };
         let reply = or(in_turn, in_the_way).await?;
         drop((bytes, charge));
+        stopwatch.answered(&reply.account);
         self.host().send(&self.socket, reply.pieces).await.map_err(|_| Closing::Left)?;
         drop(reply.charges);
+        stopwatch.sent();
         self.count_activity();
         Ok(())
     }
@@ -233,11 +293,15 @@ impl<H: Host> Connection<H> {
                 return;
             }
             self.is_sending.set(true);
+            let began = self.host().stamp();
             if self.is_broken.get()
                 || replies.is_empty()
                 || self.host().send(&self.socket, vec![Piece::Bytes(replies)]).await.is_err()
             {
                 self.close();
+            } else {
+                let micros = self.host().stamp().micros_since(began);
+                self.api.shard.count_send(Served::Produce, self.caller.address, micros);
             }
             self.is_sending.set(false);
             self.has_moved.set(true);

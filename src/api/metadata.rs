@@ -128,8 +128,9 @@ pub(super) async fn create<H: Host>(
     context: &Context<'_, H>,
     topics: Vec<CreatableTopic>,
 ) -> Option<CreateTopicsResponse> {
+    let payer = topics.iter().any(|it| !is_internal(&it.name)).then(|| context.payer(true));
     let request = CreateTopicsRequest { topics, timeout_ms: 0, validate_only: false };
-    let creation = context.shard.administer(AdminRequest::CreateTopics(request));
+    let creation = context.shard.administer(AdminRequest::CreateTopics(request), payer);
     match timeout(&context.shard.host, CREATION_PATIENCE, creation).await?? {
         AdminResponse::CreateTopics(response) => Some(response),
         _ => None,

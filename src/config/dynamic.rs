@@ -3,6 +3,7 @@
 use super::layers::Overrides;
 use super::setting::{Effect, Setting};
 use super::table::{self, BROKER, GROUP, TOPIC, Table};
+use super::tls::is_tls_key;
 use super::value::{Kind, TEXT_BYTES_MAX, Value, quoted};
 
 /// Whose settings are changed.
@@ -23,15 +24,16 @@ impl Scope {
                 let (nearest, _) = self.table().nearest(name);
                 format!("Unknown {owner} config name: {}. The nearest is {nearest}.", quoted(name))
             })?,
-            Self::Broker => match BROKER.get(name) {
-                Some(setting) => changeable(setting)?,
-                None => return check_unknown(name, text),
+            Self::Broker if name.len() > 255 || text.len() > TEXT_BYTES_MAX => {
+                return Err(format!("The name or the value of {} is too long.", quoted(name)));
+            }
+            Self::Broker => match changeable(name)? {
+                Some(setting) => setting,
+                None => return Ok(()),
             },
         };
-        if name == "max.connections" && setting.parse(text) == Ok(Value::Integer(0)) {
-            return Err(format!("{name} cannot be 0: nobody could connect to undo that."));
-        }
-        setting.admit(text).map_err(|problem| format!("{name}: {problem}."))
+        let limits = |()| super::quotas::check_change(setting.name, &setting.parse(text)?);
+        setting.admit(text).and_then(limits).map_err(|problem| format!("{name}: {problem}."))
     }
 
     /// The default of `name`, if it is a list that can be edited. In Kafka a group's cannot.
@@ -64,26 +66,22 @@ pub(crate) fn check_topic_overrides(overrides: &Overrides) -> Result<(), String>
     }
 }
 
-fn changeable(setting: &Setting) -> Result<&Setting, String> {
-    let Setting { name, help, .. } = setting;
-    let needs_restart = match setting.effect {
-        Effect::Dormant => return Err(format!("{name} cannot be used: {help}.")),
-        Effect::Honoured => !table::is_live(setting),
-        Effect::Ignored | Effect::Refused => !setting.dynamic,
+/// None for a name that the table lacks. Kafka stores those, for plugins to read, and tools that
+/// copy settings rely on that.
+fn changeable(key: &str) -> Result<Option<&'static Setting>, String> {
+    let is_for_listener = key.starts_with(table::LISTENER_PREFIX);
+    let setting = table::for_key(key).map(|setting| &BROKER[setting.name]);
+    let is_live = |setting: &Setting| match setting.effect {
+        Effect::Honoured => table::is_live(setting),
+        Effect::Ignored | Effect::Refused => setting.dynamic,
     };
-    if needs_restart {
-        return Err(format!("Cannot update {name} dynamically: it is read only at start."));
-    }
-    Ok(setting)
-}
-
-/// Kafka stores any other name, for plugins to read, and tools that copy settings rely on that.
-fn check_unknown(name: &str, text: &str) -> Result<(), String> {
-    if name.starts_with(table::LISTENER_PREFIX) {
-        return Err(format!("Cannot update {} dynamically: listeners are fixed.", quoted(name)));
-    }
-    if name.len() > 255 || text.len() > TEXT_BYTES_MAX {
-        return Err(format!("The name or the value of {} is too long.", quoted(name)));
-    }
-    Ok(())
+    let problem = match setting {
+        Some(setting) if !is_live(setting) => "it is read only at start",
+        _ if !is_for_listener && is_tls_key(key) => "put listener.name.<listener>. before it",
+        _ if !is_for_listener => return Ok(setting),
+        _ if key.bytes().any(|byte| byte.is_ascii_uppercase()) => "write it in lower case",
+        Some(setting) if setting.per_listener => return Ok(Some(setting)),
+        _ => "a listener cannot have a value of its own",
+    };
+    Err(format!("Cannot update {} dynamically: {problem}.", key.escape_debug()))
 }

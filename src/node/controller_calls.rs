@@ -9,14 +9,18 @@ use protocol::{BrokerId, ErrorCode};
 use super::Errand;
 use super::message::ControlMessage;
 use super::shard::Shard;
-use crate::controller::{AdminRequest, AdminResponse};
+use crate::controller::{AdminRequest, AdminResponse, Payer};
 use crate::host::Host;
 use crate::quorum::{QuorumDescription, Refusal, VoterChange};
 
 impl<H: Host> Shard<H> {
     /// Has the controller decide, and waits until this broker shows the outcome.
-    pub(crate) async fn administer(&self, request: AdminRequest) -> Option<AdminResponse> {
-        self.mailboxes.ask_control(|reply| ControlMessage::Admin(request, reply)).await
+    pub(crate) async fn administer(
+        &self,
+        request: AdminRequest,
+        payer: Option<Payer>,
+    ) -> Option<AdminResponse> {
+        self.mailboxes.ask_control(|reply| ControlMessage::Admin((request, payer), reply)).await
     }
 
     pub(crate) async fn ask_balancer(&self, errand: Errand) -> Option<Balance> {

@@ -4,28 +4,33 @@
 //! Replies go through the one-shot slot in each message, so they never wait for room.
 
 use std::ops::Range;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicI32, AtomicUsize};
+use std::sync::atomic::AtomicI32;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_channel::oneshot;
 use protocol::messages::describe_producers::ProducerState;
+use protocol::progress::TopicOffsets;
 use protocol::records::Batch;
-use protocol::{BrokerEpoch, ErrorCode};
+use protocol::{BrokerEpoch, ErrorCode, Str};
 use shards::mailbox::{self, Receiver, Sender};
+use status::Health;
 
+use super::census::{Census, Outlook};
 use super::disks::Disks;
 use super::load::ShardLoad;
 use super::moves::{MoveError, Order, Parcel, Wish};
 use super::partition::{Answer, Damage, Produced, Query, Read, ReadItem, Reading, Writing};
+use super::progress::{Findings, Inquiries};
 use super::reconcile::{Change, Outcome};
 use super::scatter::{self, Refusable};
 use super::throttle::Throttles;
 use super::view::{ShardId, Target, View};
-use crate::controller::{AdminRequest, AdminResponse, Proposal};
+use crate::controller::{AdminRequest, AdminResponse, Payer, Proposal};
 use crate::coordinator::AnyCall;
-use crate::metadata::PartitionId;
+use crate::metadata::{Image, PartitionId};
 use crate::quorum::{QuorumDescription, Refusal, VoterChange};
+use crate::quota::Ledger;
 
 const MAILBOX_MESSAGES: usize = 1024;
 
@@ -49,6 +54,11 @@ pub(super) enum Message<F> {
     Query(Part<Query, Answer>),
     /// At most one for each connection, and one of the control thread.
     Load(oneshot::Sender<ShardLoad>),
+    /// At most one for each connection and each shard.
+    HighWatermarks(Arc<[Str]>, oneshot::Sender<Vec<TopicOffsets>>),
+    /// These two are from the thread that gathers snapshots, and not sent to a shard that is stuck.
+    Census(oneshot::Sender<Box<Census>>),
+    Inquire(Inquiries, oneshot::Sender<Findings>),
     /// From the partition's last shard. A broker has at most one on its way.
     Adopt(Box<Parcel>),
     /// From the control thread, which sends the next only after the reply. So are the rest.
@@ -67,7 +77,7 @@ pub(super) enum Message<F> {
 /// To the control thread.
 pub(super) enum ControlMessage {
     /// At most one of these for each connection.
-    Admin(AdminRequest, oneshot::Sender<AdminResponse>),
+    Admin((AdminRequest, Option<Payer>), oneshot::Sender<AdminResponse>),
     ProducerIds(oneshot::Sender<Range<i64>>),
     DescribeQuorum(oneshot::Sender<QuorumDescription>),
     Balance(super::Errand, oneshot::Sender<protocol::balance::Balance>),
@@ -79,6 +89,8 @@ pub(super) enum ControlMessage {
     DirectoryFailed,
     /// At most two for each log.
     Damaged(PartitionId, Damage),
+    /// At most one.
+    Outlook(oneshot::Sender<Outlook>),
     Stop,
 }
 
@@ -88,10 +100,13 @@ pub(crate) struct Mailboxes<F> {
     pub(super) control: Sender<ControlMessage>,
     /// The id of the controller that ZooKeeper names, or -1.
     pub(super) elected: AtomicI32,
-    /// `max.connections`, once the shards have their first metadata.
-    pub(crate) connections_max: Arc<AtomicUsize>,
+    /// As the shards have it, for the acceptor.
+    pub(crate) image: Arc<Mutex<Image>>,
+    /// What clients have spent of their quotas.
+    pub(super) ledger: Ledger,
     pub(super) disks: Arc<Disks>,
     pub(super) throttles: Throttles,
+    pub(super) health: Health,
 }
 
 /// The receiving ends: the control thread's, and each shard's in order.
@@ -105,7 +120,11 @@ pub(crate) struct ControlInbox(pub(super) Receiver<ControlMessage>);
 pub(crate) struct ShardInbox<F>(pub(super) ShardId, pub(super) Receiver<Message<F>>);
 
 impl<F> Mailboxes<F> {
-    pub(crate) fn new(shard_count: usize, disks: Arc<Disks>) -> (Arc<Self>, Receivers<F>) {
+    pub(crate) fn new(
+        shard_count: usize,
+        disks: Arc<Disks>,
+        health: Health,
+    ) -> (Arc<Self>, Receivers<F>) {
         let (control, control_inbox) = mailbox::new(MAILBOX_MESSAGES);
         let new_shard = |index| {
             let (sender, receiver) = mailbox::new(MAILBOX_MESSAGES);
@@ -115,11 +134,13 @@ impl<F> Mailboxes<F> {
         (
             Arc::new(Self {
                 elected: AtomicI32::new(-1),
-                connections_max: Arc::default(),
+                image: Arc::default(),
+                ledger: Ledger::default(),
                 shards,
                 control,
                 throttles: Throttles::default(),
                 disks,
+                health,
             }),
             Receivers { control: ControlInbox(control_inbox), shards: inboxes },
         )

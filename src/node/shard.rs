@@ -1,26 +1,30 @@
 //! One shard: the partitions that it owns, its mailbox, and the ways to reach the other owners.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use event_listener::Event;
+use foldhash::fast::FixedState;
 use protocol::messages::add_partitions_to_txn::AddPartitionsToTxnTransaction;
 use protocol::messages::describe_producers::ProducerState;
 use protocol::messages::write_txn_markers::WritableTxnMarker;
 use protocol::records::Batch;
-use protocol::{BrokerEpoch, ErrorCode};
+use protocol::{BrokerEpoch, BrokerId, ErrorCode};
 use shards::Budget;
 
+use super::broker_link::BrokerLink;
 use super::couriers::Couriers;
 use super::disks::Volume;
 use super::fetcher::Fetchers;
 use super::load::Meter;
 use super::message::{Mailboxes, Message, Part, ShardInbox};
+use super::meters::Meters;
 use super::moves::Forwarding;
 use super::partition::{self, Answer, Partition, Produced, Query, Writing};
+use super::quotas::QuotaNews;
 use super::scatter::{self, Joined, Refusable};
 use super::verifier::Questions;
 use super::view::{ShardId, Target, View};
@@ -35,6 +39,7 @@ pub(crate) struct Shard<H: Host> {
     /// As of the view.
     pub(super) live: Cell<LiveSettings>,
     pub(super) live_changed: Event,
+    pub(crate) quotas: QuotaNews,
     pub(super) id: ShardId,
     pub(super) mailboxes: Arc<Mailboxes<H::File>>,
     pub(super) storage: Rc<Storage<H>>,
@@ -43,12 +48,19 @@ pub(crate) struct Shard<H: Host> {
     /// A copy of its own, so that taking it touches no shared counter.
     pub(super) view: RefCell<Rc<View>>,
     pub(super) broker_epoch: Cell<BrokerEpoch>,
-    pub(super) partitions: RefCell<BTreeMap<PartitionId, Rc<Partition<H>>>>,
+    /// With a fixed key, so that the simulation replays. No client chooses a topic's id.
+    pub(super) partitions: RefCell<HashMap<PartitionId, Rc<Partition<H>>, FixedState>>,
     pub(super) forwarding: Forwarding<H::File>,
     pub(super) meter: Meter<H>,
+    pub(crate) meters: Meters,
+    /// To the brokers that it has asked about lag, one each.
+    pub(super) progress_links: RefCell<BTreeMap<BrokerId, BrokerLink<H>>>,
     /// Kept by the connections themselves.
     pub(crate) connections: Cell<usize>,
     pub(super) fetchers: RefCell<Fetchers<H>>,
+    /// For requests until they are answered, and for fetch sessions.
+    pub(crate) request_memory: Budget,
+    pub(crate) session_memory: Budget,
     /// The buffers, and the files, that this shard's unsent replies keep alive.
     pub(super) reply_memory: Budget,
     pub(super) reply_files: Budget,
@@ -88,10 +100,13 @@ impl<H: Host> Shard<H> {
             volumes: Vec::from_iter(
                 (0..settings.log_dirs.len()).map(|place| Volume::new(&mailboxes.disks, place)),
             ),
+            request_memory: Budget::new(memory_bytes / 2),
+            session_memory: Budget::new(memory_bytes / 8),
             reply_memory: Budget::new(memory_bytes / 4),
             reply_files: Budget::new(files_max / 4),
             live: Cell::new(Image::default().layers(&settings).live()),
             live_changed: Event::new(),
+            quotas: QuotaNews::new(&settings.quotas),
             host,
             settings,
             id: inbox.0,
@@ -101,6 +116,8 @@ impl<H: Host> Shard<H> {
             partitions: RefCell::default(),
             forwarding: Forwarding::new(),
             meter: Meter::new(),
+            meters: Meters::default(),
+            progress_links: RefCell::default(),
             connections: Cell::new(0),
             fetchers: RefCell::default(),
             log_changes: async_lock::Semaphore::new(32),
@@ -199,6 +216,15 @@ impl<H: Host> Shard<H> {
                 part.answer_each(async |id, query| shard.answer(id, query).await).await;
             }),
             Message::Load(reply) => _ = reply.send(self.own_load()),
+            Message::HighWatermarks(topics, reply) => self.host.spawn(async move {
+                _ = reply.send(shard.own_high_watermarks(&topics).await);
+            }),
+            Message::Census(reply) => self.host.spawn(async move {
+                _ = reply.send(Box::new(shard.census().await));
+            }),
+            Message::Inquire(inquiries, reply) => self.host.spawn(async move {
+                _ = reply.send(shard.inquire(inquiries).await);
+            }),
             Message::Adopt(parcel) => self.unpack(*parcel),
             Message::Move(order) => self.host.spawn(shard.carry_out(order)),
             Message::EndForwarding(done) => self.forwarding.end(done),
@@ -207,9 +233,11 @@ impl<H: Host> Shard<H> {
                 shard.interrupt_fetchers();
             }),
             Message::Publish(view, broker_epoch, done) => {
+                self.take_quotas(&view.image);
                 self.view.replace(Rc::new(View::clone(&view)));
                 self.broker_epoch.set(broker_epoch);
                 self.take_settings(view.image.layers(&self.settings).live());
+                self.settings.tls.follow(view.image.broker_configs(self.settings.node_id));
                 self.tell_coordinators(&view);
                 _ = done.send(());
             }
@@ -238,8 +266,6 @@ impl<H: Host> Shard<H> {
     }
 
     fn take_settings(&self, live: LiveSettings) {
-        let connections_max = &self.mailboxes.connections_max;
-        connections_max.store(live.connections_max, std::sync::atomic::Ordering::Relaxed);
         if self.live.replace(live) != live {
             self.live_changed.notify(usize::MAX);
         }

@@ -194,6 +194,18 @@ fn configs_changes_and_describes_a_broker() {
 }
 
 #[test]
+fn configs_manages_quotas() {
+    let broker = start_broker(&[]);
+    let configs = |rest: &str| tool(&broker, &format!("configs {rest}")).run();
+    configs("--user ann --client-defaults --alter --add-config producer_byte_rate=1024,request_percentage=50");
+    configs("--user ann --client-defaults --alter --delete-config request_percentage");
+    assert_eq!(
+        configs("--entity-type users --entity-type clients --describe"),
+        "Quota configs for user-principal 'ann', the default client-id are producer_byte_rate=1024.0\n"
+    );
+}
+
+#[test]
 fn broker_api_versions_bears_with_shardlogs_own_requests() {
     let output = tool(&start_broker(&[]), "broker-api-versions").run();
     assert_contains(&output, "AlterReplicaLogDirs(34): 1 to 2 [usable: 2]");

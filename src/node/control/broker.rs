@@ -10,6 +10,7 @@ use futures_channel::oneshot;
 use futures_lite::future::or;
 use protocol::{BrokerEpoch, LeaderEpoch};
 use shards::mailbox::Receiver;
+use status::Phase;
 
 use super::calls::{Answer, Call};
 use super::directories::Directories;
@@ -19,7 +20,7 @@ use super::link::Link;
 use super::mover::{Mover, WishReply};
 use super::{Fatal, Ports};
 use crate::config::Settings;
-use crate::controller::{AdminRequest, AdminResponse, Intent, Proposal, Registration};
+use crate::controller::{Payer, AdminRequest, AdminResponse, Intent, Proposal, Registration};
 use crate::host::{Host, timeout};
 use crate::metadata::{self, BrokerStatus, Image, PartitionId};
 use crate::node::message::{ControlMessage, Mailboxes, Message};
@@ -132,10 +133,12 @@ impl<H: Host, Q: Quorum> Broker<H, Q> {
         let serve = async {
             let unfenced = async {
                 self.until(|| self.status() == Some(BrokerStatus::Active)).await;
+                self.mailboxes.health.enter(Phase::Serving);
                 ports.serve();
-                asked_to_stop().await;
+                self.watch_standing().await;
             };
             or(asked_to_stop(), unfenced).await;
+            self.mailboxes.health.enter(Phase::Stopping);
             tracing::info!("stopping");
             or(self.leave(), self.link.until_quorum_is_gone()).await;
             self.keep_last_metadata(&directories).await;
@@ -171,6 +174,7 @@ impl<H: Host, Q: Quorum> Broker<H, Q> {
         let mut feed = Feed::default();
         self.catch_up(&mut feed, offset).await?;
 
+        self.mailboxes.health.enter(Phase::Recovering);
         let (host, settings) = (self.host.clone(), Arc::clone(&self.settings));
         let mut layout = Layout::new(host, settings, Arc::clone(&self.mailboxes), directories);
         let Inventory { whole, directory_ids } = layout.load(&feed.image, directories).await?;
@@ -188,6 +192,7 @@ impl<H: Host, Q: Quorum> Broker<H, Q> {
         let previous_epoch =
             feed.image.broker(broker.id).map_or(BrokerEpoch::NONE, |old| old.epoch);
         let offline = layout.offline();
+        self.mailboxes.health.enter(Phase::Registering);
         let offset = self.register(Registration { broker, previous_epoch, whole, offline }).await?;
 
         directories.claim(&self.host, &self.settings, &cluster_id).await?;
@@ -341,6 +346,9 @@ impl<H: Host, Q: Quorum> Broker<H, Q> {
                 ControlMessage::Damaged(id, damage) => {
                     self.findings.borrow_mut().get_or_insert_default().push((id, damage));
                 }
+                ControlMessage::Outlook(reply) => {
+                    _ = reply.send(self.link.outlook(Some(self.applied.borrow().image.clone())));
+                }
                 ControlMessage::Stop => self.is_stopping.set(true),
             }
             self.notify();
@@ -365,13 +373,13 @@ impl<H: Host, Q: Quorum> Broker<H, Q> {
 
     async fn administer(
         self: Rc<Self>,
-        request: AdminRequest,
+        (request, payer): (AdminRequest, Option<Payer>),
         reply: oneshot::Sender<AdminResponse>,
     ) {
         // Kafka carries out a request whose timeout is 0, so a short one still gets its try.
         let patience = Duration::from_millis(request.timeout_ms().clamp(5_000, 60_000) as u64);
         if let Some((offset, Answer::Admin(response))) =
-            self.forward_within(patience, &Call::Admin(request)).await
+            self.forward_within(patience, &Call::Admin((request, payer))).await
         {
             timeout(&self.host, patience, self.until(|| self.applied.borrow().offset >= offset))
                 .await;

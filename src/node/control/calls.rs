@@ -5,7 +5,7 @@ use protocol::balance::Balance;
 use protocol::{BrokerEpoch, BrokerId, ErrorCode, Str};
 
 use crate::controller::balancer::LoadReport;
-use crate::controller::{AdminRequest, AdminResponse, Heartbeat, Proposals, Registration};
+use crate::controller::{AdminRequest, AdminResponse, Heartbeat, Payer, Proposals, Registration};
 use crate::metadata::Record;
 use crate::quorum::{MetadataOffset, QuorumDescription, Refusal, VoterChange};
 
@@ -18,7 +18,7 @@ protocol::variants! {
         Register(Registration) = 2,
         Heartbeat(Heartbeat) = 3,
         Propose(Proposals) = 4,
-        Admin(AdminRequest) = 5,
+        Admin((AdminRequest, Option<Payer>)) = 5,
         AllocateProducerIds = 6,
         AllocateBrokerId = 7,
         DescribeQuorum = 8,

@@ -1,17 +1,27 @@
 //! A blocking connection that sends any request at any version, or any bytes at all.
 
-use std::collections::VecDeque;
-use std::io::{self, ErrorKind, Read, Write};
+use std::collections::{BTreeMap, VecDeque};
+use std::io::{self, ErrorKind, Read};
 use std::net::{SocketAddr, TcpStream};
+use std::sync::Mutex;
 
 use bytes::Bytes;
+use protocol::messages::sasl_authenticate::SaslAuthenticateRequest;
+use protocol::messages::sasl_handshake::SaslHandshakeRequest;
 use protocol::{Output, Request, RequestHeader, decode_response, encode_request};
+use security::tls::Connector;
+use security::tls::rustls::ClientConnection;
 
 use crate::PATIENCE;
+use crate::transport::Transport;
+
+/// See [`Client::always_use`].
+static PASSES: Mutex<BTreeMap<SocketAddr, (Connector, Option<&str>)>> = Mutex::new(BTreeMap::new());
 
 /// The `try_` methods are for tests that expect the connection to break; the others panic then.
 pub struct Client {
-    stream: TcpStream,
+    pub client_id: String,
+    stream: Transport,
     next_correlation_id: i32,
     unanswered: VecDeque<RequestHeader>,
 }
@@ -23,11 +33,47 @@ impl Client {
     }
 
     pub fn try_connect(address: SocketAddr) -> io::Result<Self> {
+        let pass = PASSES.lock().unwrap().get(&address).cloned();
+        let Some((connector, user)) = pass else { return Self::try_open(address) };
+        let mut client = Self::try_connect_over(address, &connector)?;
+        if let Some(user) = user {
+            client.try_call(1, &SaslHandshakeRequest { mechanism: "PLAIN".into() })?;
+            let auth_bytes = format!("\0{user}\0{}", crate::password(user)).into();
+            let response = client.try_call(1, &SaslAuthenticateRequest { auth_bytes })?;
+            assert!(!response.error_code.is_error(), "{user} cannot log in");
+        }
+        Ok(client)
+    }
+
+    /// From now on, every connection to `address` uses TLS, and logs in by PLAIN if there is a
+    /// `user`. So any test can be run against a secured listener.
+    pub fn always_use(address: SocketAddr, connector: Connector, user: Option<&'static str>) {
+        PASSES.lock().unwrap().insert(address, (connector, user));
+    }
+
+    fn try_open(address: SocketAddr) -> io::Result<Self> {
         let stream = TcpStream::connect_timeout(&address, PATIENCE)?;
         stream.set_nodelay(true)?;
         stream.set_read_timeout(Some(PATIENCE))?;
         stream.set_write_timeout(Some(PATIENCE))?;
-        Ok(Self { stream, next_correlation_id: 1, unanswered: VecDeque::new() })
+        let stream = Transport { socket: stream, tls: None };
+        Ok(Self {
+            client_id: "harness".into(),
+            stream,
+            next_correlation_id: 1,
+            unanswered: VecDeque::new(),
+        })
+    }
+
+    /// Connects through TLS. A refusal of the client's certificate may show only at the first call.
+    pub fn try_connect_over(address: SocketAddr, connector: &Connector) -> io::Result<Self> {
+        let mut client = Self::try_open(address)?;
+        client.stream.secure(connector).map(|()| client)
+    }
+
+    #[track_caller]
+    pub fn session(&mut self) -> &mut ClientConnection {
+        self.stream.tls.as_mut().expect("the connection has no TLS")
     }
 
     /// Sends a request and returns its response.
@@ -74,7 +120,7 @@ impl Client {
         self.next_correlation_id += 1;
         self.unanswered.push_back(RequestHeader { api_key: R::KEY, api_version, correlation_id });
         let mut output = Output::default();
-        encode_request(&mut output, api_version, correlation_id, "harness", request);
+        encode_request(&mut output, api_version, correlation_id, &self.client_id, request);
         output.bytes.into()
     }
 
@@ -123,6 +169,6 @@ impl Client {
 
     /// The socket, for half-closing it, changing its timeouts and the like.
     pub fn stream(&self) -> &TcpStream {
-        &self.stream
+        &self.stream.socket
     }
 }
