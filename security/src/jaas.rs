@@ -1,6 +1,7 @@
 //! Java's login configuration: `Section { a.LoginModule required name="value" ...; };`
 
 use std::collections::BTreeMap;
+use std::error::Error;
 use std::iter::Peekable;
 use std::vec::IntoIter;
 
@@ -38,21 +39,44 @@ impl Login {
         }
     }
 
-    /// Reads a file's text, and returns the first login of the section with this name.
-    pub fn find(text: &str, section: &str) -> Result<Option<Self>, JaasError> {
-        let mut tokens = Tokens::new(text)?;
+    /// The file that the JVM's options name.
+    pub fn file(java_options: &str) -> Option<&str> {
+        let mut words = java_options.split_whitespace().rev();
+        let path = words.find_map(|it| it.strip_prefix("-Djava.security.auth.login.config="))?;
+        let path = path.trim_start_matches('=');
+        Some(path.strip_prefix("file:").unwrap_or(path))
+    }
+
+    /// The logins of the first of `sections` that that file has, if there is a file.
+    pub fn from_file(java_options: &str, sections: &[&str]) -> Result<Vec<Self>, String> {
+        let Some(path) = Self::file(java_options) else { return Ok(Vec::new()) };
+        let read = || -> Result<_, Box<dyn Error>> {
+            let text = std::fs::read_to_string(path)?;
+            let found = sections.iter().map(|section| Self::find(&text, section));
+            let found = found.collect::<Result<Vec<_>, _>>()?;
+            let logins = found.into_iter().find(|it| !it.is_empty()).unwrap_or_default();
+            let mut values = logins.iter().flat_map(|login| login.options.values());
+            // Java would fill it in. Left as it is, it would be a password that anybody can guess.
+            if values.any(|it| it.expose().split_once("${").is_some_and(|it| it.1.contains('}'))) {
+                return Err("a value has a ${...}, and those are not filled in".into());
+            }
+            Ok(logins)
+        };
+        read().map_err(|problem| format!("the JAAS file {path:?}: {problem}"))
+    }
+
+    /// Reads a file's text, and returns the logins of the section with this name.
+    fn find(text: &str, section: &str) -> Result<Vec<Self>, JaasError> {
+        let (mut tokens, mut logins) = (Tokens::new(text)?, Vec::new());
         while tokens.0.peek().is_some() {
             let name = tokens.word("a section's name")?;
             tokens.mark('{', "a '{'")?;
             while !tokens.take('}') {
-                let login = tokens.login()?;
-                if name == section {
-                    return Ok(Some(login));
-                }
+                logins.extend(Some(tokens.login()?).filter(|_| name == section));
             }
             tokens.mark(';', "a ';' after a section")?;
         }
-        Ok(None)
+        Ok(logins)
     }
 }
 
@@ -141,10 +165,11 @@ mod tests {
             Client {
                 a.Digest required username=kafka password="p;=\"\\ /* x";
             };"#;
-        let Login { module, options } = Login::find(file, "Client").unwrap().unwrap();
+        let Login { module, options } = Login::find(file, "Client").unwrap().remove(0);
         let values = Vec::from_iter(options.values().map(Secret::expose));
         assert_eq!((&*module, values), ("a.Digest", vec![r#"p;="\ /* x"#, "kafka"]));
-        assert_eq!(Login::find(file, "Other"), Ok(None));
+        assert_eq!(Login::find(file, "KafkaServer").unwrap().len(), 2);
+        assert_eq!(Login::find(file, "Other"), Ok(Vec::new()));
     }
 
     #[test]

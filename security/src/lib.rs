@@ -4,13 +4,18 @@
 
 mod jaas;
 mod jks;
+mod pbe;
 mod principal;
+mod protocol;
+pub mod sasl;
 mod store;
+pub mod tls;
 
 use std::fmt;
 
 pub use jaas::{JaasError, Login};
 pub use principal::Principal;
+pub use self::protocol::SecurityProtocol;
 pub use store::{Identity, StoreError, TrustStore};
 
 /// A password, or the text of a private key.

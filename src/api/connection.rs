@@ -147,7 +147,8 @@ impl<H: Host> Connection<H> {
             };
             self.until(has_room).await;
             if self.throttle.is_muted() {
-                Box::pin(self.throttle.wait(&self.api.shard, &self.is_broken)).await;
+                let muted = self.throttle.wait(&self.api.shard, &self.is_broken);
+                Box::pin(or(muted, self.client_has_left())).await;
             }
             let handled = match self.host().receive(&mut reader).await {
                 _ if self.is_broken.get() || self.must_close.get() => Err(Closing::Left),
@@ -229,8 +230,7 @@ impl<H: Host> Connection<H> {
     ) -> Result<(), Closing> {
         let charge = (bytes.len() > UNCHARGED_BYTES_MAX).then_some(charge);
         let left = async {
-            self.host().sleep(HANG_UP_DELAY).await;
-            self.host().hung_up(&self.socket).await;
+            self.client_has_left().await;
             Err(Closing::Left)
         };
         let mut stopwatch = Stopwatch::start(&self.api.shard, self.caller.address, header.api_key);
@@ -258,6 +258,11 @@ impl<H: Host> Connection<H> {
         stopwatch.sent();
         self.count_activity();
         Ok(())
+    }
+
+    async fn client_has_left(&self) {
+        self.host().sleep(HANG_UP_DELAY).await;
+        self.host().hung_up(&self.socket).await;
     }
 
     fn has_answered_all(&self) -> bool {

@@ -10,6 +10,7 @@ use super::Context;
 use super::dispatch::SERVED;
 use crate::host::Host;
 use crate::metadata::Features;
+use crate::node::Shard;
 
 /// Older clients fail on a supported feature whose least level is 0.
 const ZERO_LEVELS_FROM: i16 = 4;
@@ -18,18 +19,27 @@ pub(super) async fn api_versions<H: Host>(
     context: &Context<'_, H>,
     request: ApiVersionsRequest,
 ) -> ApiVersionsResponse {
+    answer(context.shard, context.version, request)
+}
+
+/// It needs no caller, since it comes before any login.
+pub(super) fn answer<H: Host>(
+    shard: &Shard<H>,
+    version: i16,
+    request: ApiVersionsRequest,
+) -> ApiVersionsResponse {
     let names = [&request.client_software_name, &request.client_software_version];
-    let is_named = context.version < 3 || names.into_iter().all(|name| is_software_name(name));
+    let is_named = version < 3 || names.into_iter().all(|name| is_software_name(name));
     let error_code = match (&request.cluster_id, request.node_id) {
         _ if !is_named => ErrorCode::INVALID_REQUEST,
-        (None, BrokerId::NONE) => return supported(context),
+        (None, BrokerId::NONE) => return supported(shard, version),
         (None, _) | (_, BrokerId::NONE) => ErrorCode::INVALID_REQUEST,
         // The client says whom it meant to call.
         (cluster_id, node_id) => {
-            if cluster_id.as_ref() == context.image().cluster_id()
-                && node_id == context.shard.settings.node_id
+            if cluster_id.as_ref() == shard.view().image.cluster_id()
+                && node_id == shard.settings.node_id
             {
-                return supported(context);
+                return supported(shard, version);
             }
             ErrorCode::REBOOTSTRAP_REQUIRED
         }
@@ -45,9 +55,9 @@ pub(super) fn unsupported() -> ApiVersionsResponse {
     }
 }
 
-fn supported<H: Host>(context: &Context<'_, H>) -> ApiVersionsResponse {
-    let (version, has_quorum) = (context.version, context.shard.settings.zookeeper.is_none());
-    let features = context.shard.view().image.features();
+fn supported<H: Host>(shard: &Shard<H>, version: i16) -> ApiVersionsResponse {
+    let has_quorum = shard.settings.zookeeper.is_none();
+    let features = shard.view().image.features();
     let supported = Features::default().levels().map(|(name, max_version)| SupportedFeatureKey {
         name: name.into(),
         min_version: 0,

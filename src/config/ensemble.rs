@@ -133,18 +133,15 @@ fn digest(given: &Given, java_options: &str) -> Result<Option<Digest>, ConfigErr
         return credentials(login).map(Some).map_err(|problem| given.error(LOGIN, problem));
     }
     let property = |wanted| properties.iter().rfind(|(name, _)| *name == wanted).map(|it| it.1);
-    let path = property("java.security.auth.login.config").map(|path| path.trim_start_matches('='));
     let is_on = property("zookeeper.sasl.client").is_none_or(|it| it.eq_ignore_ascii_case("true"));
-    let Some(path) = path.filter(|_| is_on) else { return Ok(None) };
+    let Some(path) = Login::file(java_options).filter(|_| is_on) else { return Ok(None) };
     let section = property("zookeeper.sasl.clientconfig");
-    let read = || -> Result<_, Box<dyn std::error::Error>> {
-        let text = std::fs::read_to_string(path.strip_prefix("file:").unwrap_or(path))?;
-        match (Login::find(&text, section.unwrap_or("Client"))?, section) {
-            (None, Some(section)) => Err(format!("it has no section {}", quoted(section)).into()),
-            (login, _) => Ok(login.map(credentials).transpose()?),
-        }
+    let logins = Login::from_file(java_options, &[section.unwrap_or("Client")]).map_err(of_java)?;
+    let digest = match (logins.into_iter().next(), section) {
+        (None, Some(section)) => Err(format!("it has no section {}", quoted(section))),
+        (login, _) => login.map(credentials).transpose().map_err(String::from),
     };
-    read().map_err(|problem| of_java(format!("the JAAS file {}: {problem}", quoted(path))))
+    digest.map_err(|problem| of_java(format!("the JAAS file {}: {problem}", quoted(path))))
 }
 
 fn credentials(Login { module, mut options }: Login) -> Result<Digest, &'static str> {

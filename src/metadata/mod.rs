@@ -7,6 +7,7 @@ mod image;
 mod partition;
 mod record;
 mod rescue;
+mod scram;
 #[cfg(test)]
 mod tests;
 mod topic_name;
@@ -22,4 +23,5 @@ pub(crate) use record::{
 #[cfg(test)]
 pub(crate) use record::{ConfigRecord, TopicRecord};
 pub(crate) use rescue::{EPOCH_LEAP, after_rescue};
+pub(crate) use scram::{ScramCredential, ScramRecord};
 pub(crate) use topic_name::check_topic_name;

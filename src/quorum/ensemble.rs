@@ -11,6 +11,7 @@ use async_channel::{Receiver, Sender};
 use bytes::Bytes;
 use futures_channel::oneshot;
 use protocol::{Offset, Str};
+use security::sasl::ScramUser;
 use zookeeper::{
     Appended, Belonging, Candidate, Command, Config, Election, Entry, Error, Event, Founding,
     Listing,
@@ -132,8 +133,9 @@ impl<H: Host> Quorum for Ensemble<H> {
 }
 
 /// How a cluster with this id would begin.
-pub(crate) fn founding(cluster_id: Str) -> Founding {
-    let records = vec![Record::Cluster(ClusterRecord { id: cluster_id.clone() })];
+pub(crate) fn founding(cluster_id: Str, users: &[ScramUser]) -> Founding {
+    let mut records = vec![Record::Cluster(ClusterRecord { id: cluster_id.clone() })];
+    records.extend(users.iter().map(Record::from));
     Founding { cluster_id, first_batch: encode(&records) }
 }
 
