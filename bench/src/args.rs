@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use client::Settings;
+use client::{Given, Settings};
 
 use crate::PATIENCE;
 use crate::error::{Error, Failure};
@@ -23,9 +23,13 @@ pub struct Args {
     #[arg(long)]
     file: Option<PathBuf>,
 
-    /// Brokers to ask for the cluster's metadata; the first that answers is used
-    #[arg(long, value_name = "HOST:PORT", value_delimiter = ',', default_value = "127.0.0.1:9092")]
-    pub(crate) bootstrap_server: Vec<String>,
+    /// Brokers to ask for the cluster's metadata, with commas between [default: 127.0.0.1:9092]
+    #[arg(long, value_name = "HOST:PORT", value_delimiter = ',')]
+    bootstrap_server: Vec<String>,
+
+    /// A properties file of Kafka's client settings: those of TLS and SASL, and client.id
+    #[arg(long, value_name = "FILE")]
+    command_config: Option<PathBuf>,
 
     /// The length of a round
     #[arg(long = "seconds", value_name = "SECONDS", default_value = "5", value_parser = positive)]
@@ -86,13 +90,18 @@ pub struct Args {
 }
 
 impl Args {
-    pub(crate) fn settings(&self) -> Arc<Settings> {
-        Arc::new(Settings {
-            bootstrap_servers: self.bootstrap_server.clone(),
-            client_id: "shardlog-bench".into(),
-            request_timeout: PATIENCE,
-            patience: PATIENCE,
-        })
+    pub(crate) fn settings(&self) -> Result<Arc<Settings>, String> {
+        let mut given = Given::default();
+        given.add("default", "client.id", "shardlog-bench");
+        if let Some(path) = &self.command_config {
+            given.add_file(path)?;
+        }
+        if !self.bootstrap_server.is_empty() {
+            given.add("--bootstrap-server", "bootstrap.servers", &self.bootstrap_server.join(","));
+        }
+        let settings = Settings::take_from(&mut given)?;
+        given.warn_of_the_rest(|_| false);
+        Ok(Arc::new(Settings { request_timeout: PATIENCE, patience: PATIENCE, ..settings }))
     }
 
     /// The workloads that were asked for, in order: none if the choice was left open.

@@ -141,7 +141,7 @@ impl Group {
             for partition in &mut self.request.topics[0].partitions {
                 partition.committed_offset = partition.committed_offset + 1;
             }
-            self.link.queue(&self.request);
+            self.link.queue(&self.request)?;
             self.sent.push_back(now);
         }
         self.link.flush()

@@ -18,9 +18,10 @@ mod workload;
 
 use std::fs;
 use std::io::{self, Write};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use client::Cluster;
+use client::{Cluster, Settings};
 
 pub use crate::args::Args;
 pub use crate::error::Error;
@@ -38,14 +39,16 @@ pub fn run(args: Args) -> Result<(), Error> {
     if !args.combine.is_empty() {
         return publish(&Report::combine(&args.combine)?, &args);
     }
-    let workloads = choose_workloads(&args)?;
+    let settings = args.settings().map_err(Failure::Invalid);
+    let settings = settings.map_err(Error::during("reading the client's settings"))?;
+    let workloads = choose_workloads(&args, &settings)?;
     let host = Host::survey(&args).map_err(Error::during("measuring the host"))?;
     interrupt::catch().map_err(Error::during("catching signals"))?;
 
-    let label = args.label.clone().unwrap_or_else(|| args.bootstrap_server.join(","));
+    let label = args.label.clone().unwrap_or_else(|| settings.bootstrap_servers.join(","));
     let mut run = Run { label, ceilings: host.ceilings, workloads: Vec::new() };
     let ending = workloads.iter().try_for_each(|workload| {
-        let outcome = run_workload(&Rig::new(&args, &host, workload), &args);
+        let outcome = run_workload(&Rig::new(&args, &settings, &host, workload), &args);
         run.workloads.push(outcome.map_err(Error::in_workload(&workload.name))?);
         Ok(())
     });
@@ -56,14 +59,14 @@ pub fn run(args: Args) -> Result<(), Error> {
     ending
 }
 
-fn choose_workloads(args: &Args) -> Result<Vec<Workload>, Error> {
+fn choose_workloads(args: &Args, settings: &Arc<Settings>) -> Result<Vec<Workload>, Error> {
     let mut workloads = args.chosen_workloads()?;
     if args.sweep_p99_ms.is_some() {
         for workload in &workloads {
             sweep::check(&workload.parameters).map_err(Error::in_workload(&workload.name))?;
         }
     }
-    let brokers = Cluster::connect(args.settings())
+    let brokers = Cluster::connect(Arc::clone(settings))
         .map(|cluster| cluster.brokers().len().max(1))
         .map_err(Error::during("reaching the cluster"))?;
     if workloads.is_empty() {

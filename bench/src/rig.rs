@@ -28,7 +28,12 @@ pub(crate) struct Rig<'a> {
 }
 
 impl<'a> Rig<'a> {
-    pub(crate) fn new(args: &'a Args, host: &'a Host, workload: &'a Workload) -> Self {
+    pub(crate) fn new(
+        args: &'a Args,
+        settings: &Arc<Settings>,
+        host: &'a Host,
+        workload: &'a Workload,
+    ) -> Self {
         let style = ProgressStyle::with_template("{prefix} {wide_bar} {percent:>3}% {msg:24}");
         let progress = ProgressBar::new(PROGRESS_STEPS)
             .with_style(style.expect("the template is valid"))
@@ -36,7 +41,7 @@ impl<'a> Rig<'a> {
             .with_finish(ProgressFinish::AndClear);
         progress.set_message("preparing");
         let threads = args.threads.into();
-        Self { workload, host, threads, settings: args.settings(), progress }
+        Self { workload, host, threads, settings: Arc::clone(settings), progress }
     }
 
     /// A new connection each time, since a long round outlasts a broker's patience with an idle one.

@@ -3,13 +3,13 @@
 use std::io::{self, Write};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use protocol::messages::api_versions::{ApiVersion, ApiVersionsRequest};
 use protocol::{ApiKey, Output, Request};
 
-use crate::{Error, Inbox, Settings, check};
+use crate::{Errand, Error, Inbox, Login, Settings, Stream, check};
 
 /// All that it takes to connect to one broker.
 #[derive(Clone)]
@@ -23,8 +23,10 @@ pub struct Endpoint {
 pub struct Connection {
     pub endpoint: Endpoint,
     pub versions: Versions,
-    pub stream: TcpStream,
+    pub stream: Stream,
     pub inbox: Inbox,
+    /// When to [`log_in`](Self::log_in) again, if the broker ends sessions.
+    pub renew_at: Option<Instant>,
 }
 
 impl Connection {
@@ -35,13 +37,42 @@ impl Connection {
             versions: Versions(Vec::new()),
             stream: connect(endpoint).map_err(Error::network(&endpoint.address))?,
             inbox: Inbox::new(),
+            renew_at: None,
         };
         // Every broker answers version 0.
         connection.send(0, &ApiVersionsRequest::default())?;
         let response = connection.receive::<ApiVersionsRequest>(0)?;
         check(ApiKey::API_VERSIONS, response.error_code, None)?;
         connection.versions = Versions(response.api_keys);
+        connection.log_in()?;
         Ok(connection)
+    }
+
+    /// Does nothing without SASL. No answer may be outstanding.
+    pub fn log_in(&mut self) -> Result<(), Error> {
+        let Endpoint { address, settings } = self.endpoint.clone();
+        let Some(config) = &settings.protection.sasl else { return Ok(()) };
+        let (started, mut random) = (Instant::now(), [0; 16]);
+        getrandom::fill(&mut random)
+            .map_err(|it| Error::network(&address)(io::Error::other(it.to_string())))?;
+        let refused = |cause| Error::Login { address: address.clone(), cause };
+        let (mut login, mut errand) =
+            Login::new(config, &settings.client_id, u128::from_ne_bytes(random))
+                .map_err(refused)?;
+        loop {
+            let next = match errand {
+                Errand::Call(request) => {
+                    self.write(&request)?;
+                    login.receive(&self.only_frame(ApiKey::SASL_AUTHENTICATE)?)
+                }
+                Errand::Resume => login.resume(),
+                Errand::Done { renew_in } => {
+                    self.renew_at = renew_in.map(|period| started + period);
+                    return Ok(());
+                }
+            };
+            errand = next.map_err(refused)?;
+        }
     }
 
     pub fn call<R: Request>(&mut self, request: &R) -> Result<R::Response, Error> {
@@ -73,41 +104,56 @@ impl Connection {
 
     /// The answer must be received before the next request is sent.
     pub fn send<R: Request>(&mut self, version: i16, request: &R) -> Result<(), Error> {
-        let (Endpoint { address, settings }, mut output) = (&self.endpoint, Output::default());
-        protocol::encode_request(&mut output, version, 0, &settings.client_id, request);
-        self.stream.write_all(&output.bytes).map_err(Error::network(address))
+        if self.renew_at.is_some_and(|due| Instant::now() >= due) {
+            self.log_in()?;
+        }
+        let (client_id, mut output) = (&self.endpoint.settings.client_id, Output::default());
+        protocol::encode_request(&mut output, version, 0, client_id, request);
+        self.write(&output.bytes)
     }
 
     pub fn receive<R: Request>(&mut self, version: i16) -> Result<R::Response, Error> {
-        let frame = self.read_frame().map_err(|cause| {
-            let timed_out = cause.kind() == io::ErrorKind::WouldBlock;
-            let silence = || io::Error::other(format!("no answer to {} came in time", R::KEY));
-            Error::network(&self.endpoint.address)(if timed_out { silence() } else { cause })
-        })?;
-        decode::<R>(version, 0, &frame)
+        decode::<R>(version, 0, &self.only_frame(R::KEY)?)
+    }
+
+    pub fn write(&mut self, bytes: &[u8]) -> Result<(), Error> {
+        let written = self.stream.write_all(bytes).and_then(|()| self.stream.flush());
+        written.map_err(Error::network(&self.endpoint.address))
+    }
+
+    /// Waits for the next answer, which is to a request of `api`.
+    pub fn next_frame(&mut self, api: ApiKey) -> Result<Bytes, Error> {
+        loop {
+            if let Some(frame) = self.inbox.take_frame() {
+                return Ok(frame);
+            }
+            let Err(cause) = self.inbox.read(&mut self.stream) else { continue };
+            return Err(Error::network(&self.endpoint.address)(match cause.kind() {
+                io::ErrorKind::Interrupted => continue,
+                io::ErrorKind::WouldBlock => {
+                    io::Error::other(format!("no answer to {api} came in time"))
+                }
+                _ => cause,
+            }));
+        }
+    }
+
+    fn only_frame(&mut self, api: ApiKey) -> Result<Bytes, Error> {
+        let frame = self.next_frame(api)?;
+        let surplus = || io::Error::other("one request got two answers");
+        match self.inbox.take_frame() {
+            None => Ok(frame),
+            Some(_) => Err(Error::network(&self.endpoint.address)(surplus())),
+        }
     }
 
     fn wait_at_most(&self, timeout: Duration) -> Result<(), Error> {
-        self.stream.set_read_timeout(Some(timeout)).map_err(Error::network(&self.endpoint.address))
-    }
-
-    fn read_frame(&mut self) -> io::Result<Bytes> {
-        loop {
-            match self.inbox.read(&self.stream) {
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-                outcome => outcome?,
-            };
-            if let Some(frame) = self.inbox.take_frame() {
-                return match self.inbox.take_frame() {
-                    None => Ok(frame),
-                    Some(_) => Err(io::Error::other("one request got two answers")),
-                };
-            }
-        }
+        let outcome = self.stream.socket().set_read_timeout(Some(timeout));
+        outcome.map_err(Error::network(&self.endpoint.address))
     }
 }
 
-fn connect(Endpoint { address, settings }: &Endpoint) -> io::Result<TcpStream> {
+fn connect(Endpoint { address, settings }: &Endpoint) -> io::Result<Stream> {
     let timeout = settings.request_timeout;
     let mut outcome = Err(io::Error::other("the name has no address"));
     for candidate in address.to_socket_addrs()? {
@@ -117,7 +163,8 @@ fn connect(Endpoint { address, settings }: &Endpoint) -> io::Result<TcpStream> {
     stream.set_nodelay(true)?;
     stream.set_read_timeout(Some(timeout))?;
     stream.set_write_timeout(Some(timeout))?;
-    Ok(stream)
+    let host = address.rsplit_once(':').map_or("", |(host, _)| host.trim_matches(['[', ']']));
+    Stream::open(stream, host, settings.protection.tls.as_ref())
 }
 
 /// The versions that a broker serves.

@@ -4,11 +4,15 @@ use std::io;
 
 use protocol::{ApiKey, DecodeError, ErrorCode};
 
+use crate::LoginError;
+
 /// Its text is one line, in which whatever came from outside is escaped.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("cannot talk to {address:?}: {cause}")]
     Network { address: String, cause: io::Error },
+    #[error("cannot log in to {address:?}: {cause}")]
+    Login { address: String, cause: LoginError },
     #[error("the broker serves no version of {0} that is known here")]
     NoCommonVersion(ApiKey),
     #[error("the answer to {0} cannot be decoded: {1}")]

@@ -54,7 +54,7 @@ fn whole_frames_bytes(bytes: &[u8]) -> io::Result<usize> {
     while let Some(&size) = bytes[end..].first_chunk() {
         let frame_bytes = u32::from_be_bytes(size) as usize;
         if frame_bytes > MAX_FRAME_BYTES {
-            return Err(io::Error::other("the answer is not in Kafka's plaintext protocol"));
+            return Err(io::Error::other("the answer is not in Kafka's protocol; is it TLS?"));
         }
         if end + SIZE_BYTES + frame_bytes > bytes.len() {
             break;

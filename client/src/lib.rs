@@ -6,9 +6,12 @@ mod connection;
 mod error;
 mod inbox;
 mod leaders;
+mod login;
 pub mod properties;
+mod protection;
 mod retries;
 mod settings;
+mod stream;
 mod visibility;
 
 use std::time::SystemTime;
@@ -18,8 +21,11 @@ pub use connection::{Connection, Endpoint, Versions, decode};
 pub use error::{Error, check, only};
 pub use inbox::Inbox;
 pub use leaders::{Bound, Isolation, Partition};
+pub use login::{Errand, Login, LoginError};
+pub use protection::Protection;
 pub use retries::Retries;
 pub use settings::{Given, Settings};
+pub use stream::Stream;
 pub use visibility::Visibility;
 
 /// For a record's timestamp.

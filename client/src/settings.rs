@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use protocol::Str;
 
+use crate::Protection;
 use crate::properties::{self, Property};
 
 const DEFAULT_BOOTSTRAP_SERVER: &str = "127.0.0.1:9092";
@@ -21,16 +22,11 @@ pub struct Settings {
     pub request_timeout: Duration,
     /// How long to go on retrying.
     pub patience: Duration,
+    pub protection: Protection,
 }
 
 impl Settings {
     pub fn take_from(given: &mut Given) -> Result<Self, String> {
-        let is_plain = |text: &str| text.eq_ignore_ascii_case("PLAINTEXT").then_some(());
-        given.take(
-            "security.protocol",
-            "PLAINTEXT, as TLS and SASL are not built yet",
-            is_plain,
-        )?;
         let servers = given.take("bootstrap.servers", "a list of host:port", parse_servers)?;
         let client_id = given.take("client.id", "a shorter name", |text| {
             (text.len() <= CLIENT_ID_BYTES_MAX).then(|| text.into())
@@ -40,6 +36,7 @@ impl Settings {
             client_id: client_id.unwrap_or_else(|| "shardlog".into()),
             request_timeout: given.take_ms("request.timeout.ms", 30_000)?,
             patience: given.take_ms("default.api.timeout.ms", 60_000)?,
+            protection: Protection::take_from(given)?,
         })
     }
 
@@ -84,9 +81,14 @@ impl Given {
         expected: &str,
         parse: impl FnOnce(&str) -> Option<T>,
     ) -> Result<Option<T>, String> {
-        let Some((origin, value)) = self.0.remove(key) else { return Ok(None) };
+        let Some((origin, value)) = self.take_raw(key) else { return Ok(None) };
         let refusal = || format!("{origin}: {key} is {value:?}, but must be {expected}");
         parse(value.trim()).map(Some).ok_or_else(refusal)
+    }
+
+    /// Where it was given, and its value.
+    pub(crate) fn take_raw(&mut self, key: &str) -> Option<(String, String)> {
+        self.0.remove(key)
     }
 
     pub fn take_choice<T: Copy>(
@@ -112,9 +114,13 @@ impl Given {
         self.take_positive(key, default).map(|ms| Duration::from_millis(ms as u64))
     }
 
-    /// The keys that nothing has taken.
-    pub fn left(&self) -> impl Iterator<Item = &str> {
-        self.0.keys().map(String::as_str)
+    /// Names the keys that nothing has taken, but for those that are expected to be left.
+    pub fn warn_of_the_rest(&self, is_expected: impl Fn(&str) -> bool) {
+        let idle =
+            Vec::from_iter(self.0.keys().map(String::as_str).filter(|key| !is_expected(key)));
+        if !idle.is_empty() {
+            eprintln!("warning: these settings have no effect: {}", idle.join(", ").escape_debug());
+        }
     }
 }
 
@@ -139,7 +145,7 @@ mod tests {
         for (key, value) in [
             ("bootstrap.servers", ""),
             ("bootstrap.servers", "a:1,b"),
-            ("security.protocol", "SASL_SSL"),
+            ("security.protocol", "TLS"),
             ("security.protocol", ""),
             ("request.timeout.ms", "0"),
             ("request.timeout.ms", "30,000"),

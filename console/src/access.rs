@@ -53,11 +53,7 @@ impl Access {
 
         let taken = (Arc::new(Settings::take_from(&mut given)?), take(&mut given)?);
         // One file may serve all the commands.
-        let is_known = |key: &&str| produce::KEYS.contains(key) || consume::KEYS.contains(key);
-        let idle = Vec::from_iter(given.left().filter(|key| !is_known(key)));
-        if !idle.is_empty() {
-            eprintln!("warning: these settings have no effect: {}", idle.join(", ").escape_debug());
-        }
+        given.warn_of_the_rest(|key| produce::KEYS.contains(&key) || consume::KEYS.contains(&key));
         Ok(taken)
     }
 }

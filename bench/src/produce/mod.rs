@@ -62,7 +62,7 @@ pub(crate) fn round_led_by<T>(
         let records = (tally.batches * parameters.batch_records) as f64;
         round.set(Figure::RecordsPerCpuSecond, usage.per_cpu_second(records));
         let is_on_loopback = rig.admin()?.with(Target::Controller, |connection| {
-            Ok(connection.stream.peer_addr().is_ok_and(|peer| peer.ip().is_loopback()))
+            Ok(connection.stream.socket().peer_addr().is_ok_and(|peer| peer.ip().is_loopback()))
         })?;
         rig.host.report_shares(&mut round, &traffic(parameters, &tally), is_on_loopback);
         Ok((round, tally.spans.unwrap_or_default(), led))

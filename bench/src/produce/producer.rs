@@ -108,7 +108,7 @@ impl<'a> Producer<'a> {
             if batches == 0 {
                 break;
             }
-            self.link.queue(&self.request);
+            self.link.queue(&self.request)?;
             self.request.topic_data[0].partition_data.clear();
             match self.parameters.acks {
                 Acks::None => self.link.expect_no_answer(),

@@ -114,7 +114,7 @@ impl<'a> Reader<'a> {
         // Or the last partitions would starve whenever the first ones fill the answer.
         partitions.rotate_left(first);
         self.fetches += 1;
-        self.link.queue(&request);
+        self.link.queue(&request)?;
         self.link.flush()
     }
 }

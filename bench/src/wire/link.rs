@@ -5,10 +5,9 @@ use std::marker::PhantomData;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::time::{Duration, Instant};
 
-use bytes::Buf;
-use client::{Connection, Endpoint, Inbox, decode};
+use bytes::{Buf, Bytes};
+use client::{Connection, decode};
 use mio::event::Event;
-use mio::net::TcpStream;
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token};
 use protocol::{Output, Request};
@@ -23,10 +22,10 @@ const WAIT_MAX: Duration = Duration::from_millis(20);
 
 /// A connection that carries requests of one kind.
 pub(crate) struct Link<R> {
-    endpoint: Endpoint,
+    connection: Connection,
     version: i16,
-    stream: TcpStream,
-    inbox: Inbox,
+    /// The answers that came while the login was being renewed.
+    set_aside: Vec<Bytes>,
     /// Bounded by the requests in flight.
     unsent: Output,
     /// These two are the next correlation ids.
@@ -38,13 +37,28 @@ pub(crate) struct Link<R> {
 }
 
 impl<R: Request> Link<R> {
-    pub(crate) fn queue(&mut self, request: &R) {
-        let client_id = &self.endpoint.settings.client_id;
-        protocol::encode_request(&mut self.unsent, self.version, self.queued, client_id, request);
+    pub(crate) fn queue(&mut self, request: &R) -> Result<(), Failure> {
         if self.in_flight() == 0 {
             self.last_active = Instant::now();
         }
+        if self.connection.renew_at.is_some_and(|due| self.last_active >= due) {
+            self.renew_login()?;
+        }
+        let client_id = &self.connection.endpoint.settings.client_id;
+        protocol::encode_request(&mut self.unsent, self.version, self.queued, client_id, request);
         self.queued = self.queued.wrapping_add(1);
+        Ok(())
+    }
+
+    /// It blocks, which shows in the latency as it would in any client's.
+    fn renew_login(&mut self) -> Result<(), Failure> {
+        self.connection.stream.socket().set_nonblocking(false)?;
+        self.connection.write(&self.unsent.bytes.split())?;
+        while self.set_aside.len() < self.in_flight() {
+            self.set_aside.push(self.connection.next_frame(R::KEY)?);
+        }
+        self.connection.log_in()?;
+        Ok(self.connection.stream.socket().set_nonblocking(true)?)
     }
 
     /// Says that the request just queued will get no answer.
@@ -57,7 +71,7 @@ impl<R: Request> Link<R> {
     }
 
     pub(crate) fn is_flushed(&self) -> bool {
-        self.unsent.bytes.is_empty()
+        self.unsent.bytes.is_empty() && self.connection.stream.is_flushed()
     }
 
     pub(crate) fn is_idle(&self) -> bool {
@@ -67,7 +81,7 @@ impl<R: Request> Link<R> {
     pub(crate) fn check_alive(&self, now: Instant) -> Result<(), Failure> {
         if !self.is_idle() && now > self.last_active + PATIENCE {
             let silence = io::Error::other(format!("no answer to {} in {PATIENCE:?}", R::KEY));
-            return Err(Failure::network(&self.endpoint.address)(silence));
+            return Err(self.broken(silence));
         }
         Ok(())
     }
@@ -75,10 +89,14 @@ impl<R: Request> Link<R> {
     /// Writes as much as the socket takes. The requests share a write.
     pub(crate) fn flush(&mut self) -> Result<(), Failure> {
         while !self.is_flushed() {
-            match self.stream.write(&self.unsent.bytes) {
-                Ok(written) => self.unsent.bytes.advance(written),
+            let (stream, unsent) = (&mut self.connection.stream, &mut self.unsent.bytes);
+            let outcome = match unsent.is_empty() {
+                true => stream.flush(),
+                false => stream.write(unsent).map(|written| unsent.advance(written)),
+            };
+            match outcome {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
-                Err(error) => return Err(Failure::network(&self.endpoint.address)(error)),
+                outcome => outcome.map_err(|error| self.broken(error))?,
             }
         }
         Ok(())
@@ -92,12 +110,15 @@ impl<R: Request> Link<R> {
     ) -> Result<(), Failure> {
         self.flush()?;
         loop {
-            let drained = match self.inbox.read(&self.stream) {
+            let Connection { stream, inbox, .. } = &mut self.connection;
+            let drained = match inbox.read(&mut *stream) {
+                Ok(drained) => drained && !stream.may_have_more(),
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(()),
-                outcome => outcome.map_err(Failure::network(&self.endpoint.address))?,
+                Err(error) => return Err(self.broken(error)),
             };
             self.last_active = Instant::now();
-            while let Some(frame) = self.inbox.take_frame() {
+            let mut earlier = std::mem::take(&mut self.set_aside).into_iter();
+            while let Some(frame) = earlier.next().or_else(|| self.connection.inbox.take_frame()) {
                 if self.in_flight() == 0 {
                     return Err(Failure::mismatched(R::KEY));
                 }
@@ -110,6 +131,10 @@ impl<R: Request> Link<R> {
                 return Ok(());
             }
         }
+    }
+
+    fn broken(&self, error: io::Error) -> Failure {
+        Failure::network(&self.connection.endpoint.address)(error)
     }
 }
 
@@ -133,17 +158,19 @@ impl Poller {
     }
 
     pub(crate) fn link<R: Request>(&mut self, connection: Connection) -> Result<Link<R>, Failure> {
-        let Connection { endpoint, versions, stream, inbox } = connection;
-        stream.set_nonblocking(true)?;
-        let mut stream = TcpStream::from_std(stream);
+        let socket = connection.stream.socket();
+        socket.set_nonblocking(true)?;
         let interests = Interest::READABLE | Interest::WRITABLE;
-        self.poll.registry().register(&mut stream, Token(self.links), interests)?;
+        self.poll.registry().register(
+            &mut SourceFd(&socket.as_raw_fd()),
+            Token(self.links),
+            interests,
+        )?;
         self.links += 1;
         Ok(Link {
-            endpoint,
-            version: versions.newest::<R>()?,
-            stream,
-            inbox,
+            version: connection.versions.newest::<R>()?,
+            connection,
+            set_aside: Vec::new(),
             unsent: Output::default(),
             queued: 0,
             answered: 0,
