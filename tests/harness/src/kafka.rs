@@ -59,12 +59,17 @@ impl Kafka {
     #[track_caller]
     fn serve(home: &Path) -> Process {
         let announce = "-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info";
+        // It fetches keys only from a URL that is named here too.
+        let settings = fs::read_to_string(home.join("server.properties")).unwrap_or_default();
+        let url = settings.lines().find_map(|line| line.split_once("jwks.endpoint.url="));
+        let (_, url) = url.unwrap_or_default();
+        let options = format!("{announce} -Dorg.apache.kafka.sasl.oauthbearer.allowed.urls={url}");
         let process = Process::spawn(
             Self::tool("server")
                 .arg("server.properties")
                 .current_dir(home)
                 .env("KAFKA_HEAP_OPTS", "-Xms128M -Xmx512M")
-                .env("KAFKA_OPTS", announce),
+                .env("KAFKA_OPTS", options),
         );
         process.wait_for_line("Kafka Server started");
         process

@@ -38,6 +38,8 @@ func main() {
 		serveMembers(d)
 	case "transact":
 		d.(franzDriver).serveTransactors()
+	case "secure":
+		d.(franzDriver).secure(args[0], args[1], args[2], args[3], args[4], args[5])
 	default:
 		log.Fatalf("no command named %q", command)
 	}

@@ -31,6 +31,7 @@ public record Driver(String bootstrap) {
             case "consume" -> driver.consume(rest.get(0), rest.subList(1, rest.size()));
             case "members" -> Member.serve(args[0]);
             case "transact" -> Transactor.serve(args[0]);
+            case "secure" -> Secure.run(args[0], rest);
             default -> throw new IllegalArgumentException("no command named " + args[1]);
         }
     }

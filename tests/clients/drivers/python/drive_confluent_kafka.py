@@ -1,5 +1,6 @@
 """Drives confluent-kafka, which brings a current librdkafka."""
 
+import select
 import sys
 
 from confluent_kafka import (
@@ -92,6 +93,44 @@ class Driver:
             else:
                 raise KafkaException(message.error())
         consumer.close()
+
+    def secure(
+        self,
+        trust: str,
+        identity: str,
+        sasl_bootstrap: str,
+        token_url: str,
+        user: str,
+        password: str,
+    ) -> None:
+        tls = self.settings | {"security.protocol": "SSL", "ssl.ca.location": trust}
+        sasl = tls | {
+            "security.protocol": "SASL_SSL",
+            "bootstrap.servers": sasl_bootstrap,
+        }
+        mutual = {"ssl.certificate.location": identity, "ssl.key.location": identity}
+        by_password = {"sasl.username": user, "sasl.password": password}
+        by_token = {
+            "sasl.mechanism": "OAUTHBEARER",
+            "sasl.oauthbearer.method": "oidc",
+            "sasl.oauthbearer.token.endpoint.url": token_url,
+            "sasl.oauthbearer.client.id": user,
+            "sasl.oauthbearer.client.secret": password,
+        }
+        producers = [Producer(tls | mutual), Producer(sasl | by_token)] + [
+            Producer(sasl | by_password | {"sasl.mechanism": mechanism})
+            for mechanism in ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+        ]
+        while True:
+            for producer in producers:
+                producer.produce(
+                    "secure",
+                    user,
+                    on_delivery=lambda error, _: error and sys.exit(str(error)),
+                )
+                producer.flush()
+            if select.select([sys.stdin], [], [], 0.05)[0]:
+                return
 
     def members(self):
         serve_members(self.run_member)
