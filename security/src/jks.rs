@@ -6,7 +6,7 @@ use pkcs8::der::{Decode, SliceReader};
 use rustls_pki_types::CertificateDer;
 use sha1::{Digest, Sha1};
 
-use crate::store::{Contents, pkcs8_key};
+use crate::store::{Contents, Passwords, pkcs8_key};
 
 pub(crate) const MAGIC: [u8; 4] = [0xfe, 0xed, 0xfe, 0xed];
 const VERSION: u32 = 2;
@@ -18,13 +18,10 @@ const SALT: &[u8] = b"Mighty Aphrodite";
 
 /// None if the store is damaged or the password wrong. Without a password, as in Java, the
 /// certificates are read unchecked.
-pub(crate) fn parse(bytes: &[u8], password: Option<&str>) -> Option<Contents> {
+pub(crate) fn parse(bytes: &[u8], passwords: Passwords) -> Option<Contents> {
     let (body, digest) = bytes.split_last_chunk::<DIGEST_BYTES>()?;
-    let is_checked = password.is_some();
-    let password = password.unwrap_or_default().encode_utf16();
-    let password: Vec<u8> = password.flat_map(u16::to_be_bytes).collect();
     let mut rest = body.strip_prefix(&MAGIC)?.strip_prefix(&VERSION.to_be_bytes())?;
-    if is_checked && sha1(&[&password, SALT, body]) != *digest {
+    if passwords.store.is_some_and(|password| sha1(&[&utf16(password), SALT, body]) != *digest) {
         return None;
     }
     let mut contents = Contents::default();
@@ -37,7 +34,8 @@ pub(crate) fn parse(bytes: &[u8], password: Option<&str>) -> Option<Contents> {
                 let (key, count) = (blob(&mut rest)?, rest.try_get_u32().ok()?);
                 let chain = (0..count).map(|_| certificate(&mut rest)).collect::<Option<_>>()?;
                 if contents.key.is_none() {
-                    contents.key = decrypt(key, &password).as_deref().map(pkcs8_key);
+                    contents.key =
+                        decrypt(key, &utf16(passwords.of_key())).as_deref().map(pkcs8_key);
                     contents.chain = chain;
                 }
             }
@@ -72,6 +70,10 @@ fn text<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
 fn blob<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
     let len = rest.try_get_u32().ok()?;
     rest.split_off(..len as usize)
+}
+
+fn utf16(password: &str) -> Vec<u8> {
+    password.encode_utf16().flat_map(u16::to_be_bytes).collect()
 }
 
 fn sha1(parts: &[&[u8]]) -> [u8; DIGEST_BYTES] {

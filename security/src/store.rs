@@ -6,24 +6,24 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use p12_keystore::{KeyStore, KeyStoreEntry, Pkcs12ImportPolicy};
-use pkcs8::der::{Decode, pem};
-use pkcs8::{EncryptedPrivateKeyInfoRef, LineEnding};
+use pkcs8::LineEnding;
+use pkcs8::der::pem;
 use rustls_pki_types::pem::PemObject;
 use rustls_pki_types::{CertificateDer, PrivateKeyDer, PrivatePkcs8KeyDer};
 
-use crate::{Secret, jks};
+use crate::{Secret, jks, pbe};
 
 const FILE_BYTES_MAX: u64 = 16 << 20;
 
 /// The certificates that vouch for the other end. There is at least one.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct TrustStore(Vec<CertificateDer<'static>>);
+pub struct TrustStore(pub(crate) Vec<CertificateDer<'static>>);
 
 /// A private key, and the chain of certificates that begins with its own.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Identity {
-    chain: Vec<CertificateDer<'static>>,
-    key: PrivateKeyDer<'static>,
+    pub(crate) chain: Vec<CertificateDer<'static>>,
+    pub(crate) key: PrivateKeyDer<'static>,
 }
 
 /// Completes a sentence that begins with the file's name.
@@ -52,13 +52,26 @@ pub(crate) struct Contents {
     pub(crate) chain: Vec<CertificateDer<'static>>,
 }
 
+/// A key without a password of its own has the store's.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Passwords<'a> {
+    pub(crate) store: Option<&'a str>,
+    pub(crate) key: Option<&'a str>,
+}
+
+impl<'a> Passwords<'a> {
+    fn of_store(password: Option<&'a Secret>) -> Self {
+        Self { store: password.map(Secret::expose), key: None }
+    }
+
+    pub(crate) fn of_key(self) -> &'a str {
+        self.key.or(self.store).unwrap_or_default()
+    }
+}
+
 impl TrustStore {
-    /// As in Java, the certificate of a key in the store is trusted too.
     pub fn read(path: &Path, password: Option<&Secret>) -> Result<Self, StoreError> {
-        let Contents { mut trusted, chain, .. } = Contents::read(path, password)?;
-        trusted.extend(chain.into_iter().next());
-        trusted.dedup();
-        if trusted.is_empty() { Err(StoreError::NoCertificate) } else { Ok(Self(trusted)) }
+        Contents::read(path, Passwords::of_store(password))?.into_trust()
     }
 
     pub fn to_pem(&self) -> String {
@@ -68,11 +81,7 @@ impl TrustStore {
 
 impl Identity {
     pub fn read(path: &Path, password: Option<&Secret>) -> Result<Self, StoreError> {
-        match Contents::read(path, password)? {
-            Contents { key: Some(key), chain, .. } if !chain.is_empty() => Ok(Self { chain, key }),
-            Contents { key: Some(_), .. } => Err(StoreError::NoCertificate),
-            Contents { key: None, .. } => Err(StoreError::NoKey),
-        }
+        Contents::read(path, Passwords::of_store(password))?.into_identity()
     }
 
     /// The chain, and the key.
@@ -93,20 +102,36 @@ impl Clone for Identity {
 }
 
 impl Contents {
-    fn read(path: &Path, password: Option<&Secret>) -> Result<Self, StoreError> {
+    pub(crate) fn read(path: &Path, passwords: Passwords) -> Result<Self, StoreError> {
         let mut bytes = Vec::new();
         File::open(path)?.take(FILE_BYTES_MAX).read_to_end(&mut bytes)?;
-        Self::parse(&bytes, password.map(Secret::expose))
+        Self::parse(&bytes, passwords)
     }
 
-    fn parse(bytes: &[u8], password: Option<&str>) -> Result<Self, StoreError> {
+    /// As in Java, the certificate of a key in the store is trusted too.
+    pub(crate) fn into_trust(self) -> Result<TrustStore, StoreError> {
+        let Self { mut trusted, chain, .. } = self;
+        trusted.extend(chain.into_iter().next());
+        trusted.dedup();
+        if trusted.is_empty() { Err(StoreError::NoCertificate) } else { Ok(TrustStore(trusted)) }
+    }
+
+    pub(crate) fn into_identity(self) -> Result<Identity, StoreError> {
+        match self {
+            Self { key: Some(key), chain, .. } if !chain.is_empty() => Ok(Identity { chain, key }),
+            Self { key: Some(_), .. } => Err(StoreError::NoCertificate),
+            Self { key: None, .. } => Err(StoreError::NoKey),
+        }
+    }
+
+    fn parse(bytes: &[u8], passwords: Passwords) -> Result<Self, StoreError> {
         const DER_SEQUENCE: u8 = 0x30;
         match str::from_utf8(bytes) {
-            Ok(text) if text.contains("-----BEGIN ") => Self::from_pem(text, password),
+            Ok(text) if text.contains("-----BEGIN ") => Self::from_pem(text, passwords),
             _ if bytes.starts_with(&jks::MAGIC) => {
-                jks::parse(bytes, password).ok_or(StoreError::Undecipherable)
+                jks::parse(bytes, passwords).ok_or(StoreError::Undecipherable)
             }
-            _ if bytes.starts_with(&[DER_SEQUENCE]) => Self::from_pkcs12(bytes, password),
+            _ if bytes.starts_with(&[DER_SEQUENCE]) => Self::from_pkcs12(bytes, passwords.store),
             _ => Err(StoreError::UnknownFormat),
         }
     }
@@ -135,17 +160,30 @@ impl Contents {
         Ok(contents)
     }
 
-    fn from_pem(text: &str, password: Option<&str>) -> Result<Self, StoreError> {
+    pub(crate) fn from_pem(text: &str, passwords: Passwords) -> Result<Self, StoreError> {
         const BEGIN: &str = "-----BEGIN ENCRYPTED PRIVATE KEY-----";
         const END: &str = "-----END ENCRYPTED PRIVATE KEY-----";
+        if text.contains("Proc-Type: 4,ENCRYPTED") {
+            return Err(StoreError::UnknownCipher);
+        }
+        let text = into_lines(text);
         let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(text.as_bytes()).collect();
         let chain = chain.map_err(|_| StoreError::Undecipherable)?;
         let key = match text.split_once(BEGIN).and_then(|(_, rest)| rest.split_once(END)) {
-            Some((base64, _)) => Some(decrypt_key(base64, password.unwrap_or_default())?),
+            Some((base64, _)) => Some(decrypt_key(base64, passwords.of_key())?),
             None => PrivateKeyDer::from_pem_slice(text.as_bytes()).ok(),
         };
         Ok(Self { trusted: chain.clone(), key, chain })
     }
+}
+
+/// In a properties file, PEM has lost its line breaks.
+fn into_lines(pem: &str) -> String {
+    let lay_out = |part: &str| match part.starts_with("BEGIN ") || part.starts_with("END ") {
+        true => format!("-----{part}-----\n"),
+        false => part.split_whitespace().flat_map(|word| [word, "\n"]).collect(),
+    };
+    pem.split("-----").map(lay_out).collect()
 }
 
 fn decrypt_key(base64: &str, password: &str) -> Result<PrivateKeyDer<'static>, StoreError> {
@@ -153,12 +191,7 @@ fn decrypt_key(base64: &str, password: &str) -> Result<PrivateKeyDer<'static>, S
     let relabelled = format!("-----BEGIN PRIVATE KEY-----{base64}-----END PRIVATE KEY-----\n");
     let block = PrivatePkcs8KeyDer::from_pem_slice(relabelled.as_bytes())
         .map_err(|_| StoreError::Undecipherable)?;
-    let encrypted = EncryptedPrivateKeyInfoRef::from_der(block.secret_pkcs8_der())
-        .ok()
-        .filter(|encrypted| encrypted.encryption_algorithm.pbes2().is_some())
-        .ok_or(StoreError::UnknownCipher)?;
-    let key = encrypted.decrypt(password).map_err(|_| StoreError::Undecipherable)?;
-    Ok(pkcs8_key(key.as_bytes()))
+    Ok(pkcs8_key(&pbe::decrypt(block.secret_pkcs8_der(), password)?))
 }
 
 pub(crate) fn pkcs8_key(der: &[u8]) -> PrivateKeyDer<'static> {
@@ -176,6 +209,7 @@ fn to_pem(label: &str, der: &[u8]) -> String {
 #[cfg(test)]
 mod tests {
     use pkcs8::PrivateKeyInfoRef;
+    use pkcs8::der::Decode;
     use pkcs8::pkcs5::pbes2::Parameters;
 
     use super::*;
@@ -195,11 +229,11 @@ mod tests {
         let text =
             to_pem("ENCRYPTED PRIVATE KEY", encrypted.as_bytes()) + &to_pem("CERTIFICATE", b"x");
 
-        let contents = Contents::parse(text.as_bytes(), Some("sésame")).unwrap();
+        let parse = |key| Contents::parse(text.as_bytes(), Passwords { store: None, key });
+        let contents = parse(Some("sésame")).unwrap();
         assert_eq!((contents.key, contents.chain.len()), (Some(pkcs8_key(&key)), 1));
         for password in [Some("wrong"), None] {
-            let refused = Contents::parse(text.as_bytes(), password);
-            assert!(matches!(refused, Err(StoreError::Undecipherable)));
+            assert!(matches!(parse(password), Err(StoreError::NoKey)));
         }
     }
 
@@ -207,7 +241,7 @@ mod tests {
     fn what_is_no_store_is_refused() {
         let endless = [&jks::MAGIC[..], &[0, 0, 0, 2], &[255; 40]].concat();
         for bytes in [&b""[..], b"text", b"0123", &jks::MAGIC, &endless] {
-            assert!(Contents::parse(bytes, None).is_err(), "{bytes:?}");
+            assert!(Contents::parse(bytes, Passwords::default()).is_err(), "{bytes:?}");
         }
     }
 

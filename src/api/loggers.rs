@@ -7,7 +7,7 @@ use protocol::messages::incremental_alter_configs::{
 };
 use protocol::{BrokerId, ErrorCode, Str};
 
-use super::{Context, admin};
+use super::{Context, certificates};
 use crate::config::{LOGGERS, LogLevel, Logger, ResourceType, quoted};
 use crate::host::Host;
 
@@ -24,13 +24,13 @@ pub(super) async fn incremental_alter_configs<H: Host>(
     let order = Vec::from_iter(request.resources.iter().map(is_own));
     let own = Vec::from_iter(request.resources.extract_if(.., |it| is_own(it)));
     if own.is_empty() {
-        return admin::incremental_alter_configs(context, request).await;
+        return certificates::incremental_alter_configs(context, request).await;
     }
     let mut own = alter(context.shard.settings.node_id, own, request.validate_only).into_iter();
     // The log is most wanted when there is no controller.
     let mut forwarded = match request.resources.is_empty() {
         true => Vec::new().into_iter(),
-        false => admin::incremental_alter_configs(context, request).await.responses.into_iter(),
+        false => certificates::incremental_alter_configs(context, request).await.responses.into_iter(),
     };
     let responses =
         order.into_iter().filter_map(|is_own| if is_own { own.next() } else { forwarded.next() });

@@ -8,12 +8,14 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::flag;
 use signal_hook::iterator::Signals;
-use tracing_subscriber::layer::SubscriberExt;
+use status::Health;
+use tracing_subscriber::layer::{Layer, SubscriberExt};
 use tracing_subscriber::util::SubscriberInitExt;
 
 use super::placement::Placements;
 use super::sockets::Sockets;
-use super::{Failure, mounts};
+use super::systemd::Notifier;
+use super::{Failure, monitoring, mounts};
 use crate::config::{LOGGERS, Logger, Notice, Settings};
 use crate::host::Ring;
 use crate::node;
@@ -42,15 +44,21 @@ impl Args {
 pub(super) fn run(args: Args) -> Result<(), Failure> {
     let may_exit_at_once = Arc::new(AtomicBool::new(true));
     let mut signals = catch_signals(&may_exit_at_once)?;
-    let (mut settings, notices) = args.load()?;
+    let (mut settings, mut notices) = args.load()?;
     shards::check_support()?;
     let placements = Placements::choose(&settings)?;
     settings.shard_cores = placements.shard_cores();
     let shard_count = settings.shard_cores.len();
     let descriptors_max = spare_descriptors(shard_count)?;
-    let sockets = Sockets::bind(&settings)?;
+    placements.on_control_cores(|| settings.sasl.start())?;
+    let sockets = Sockets::bind(&settings, &mut notices)?;
     let (mounts, _locks) = mounts::lock(&settings)?;
     let _logging = placements.on_control_cores(|| start_logging(&settings));
+    let health = Health::default();
+    let _notifier = placements.on_control_cores(|| Notifier::start(health.clone()))?;
+    let serve_status = || monitoring::serve(&settings.status, &health, &mut notices);
+    let subject = placements.on_control_cores(serve_status)?;
+    placements.on_control_cores(|| settings.tls.start_renewing())?;
 
     let identify = async move || node::identify(&Ring, settings, mounts).await;
     let (settings, directories) =
@@ -61,7 +69,9 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
             Notice::Warning(line) => tracing::warn!("{line}"),
         }
     }
-    let server = Server::<Ring>::new(settings, directories, shard_count, descriptors_max);
+    let server =
+        Server::<Ring>::new(settings, directories, shard_count, descriptors_max, health.clone());
+    _ = subject.set((server.settings, Arc::clone(&server.mailboxes)));
     let mut shards = Vec::new();
     for (shard, placement) in server.shards.into_iter().zip(placements.shards()) {
         shards.push(shards::start(placement, || shard.run(Ring))?);
@@ -125,7 +135,11 @@ fn start_logging(settings: &Settings) -> impl Drop + Send + use<> {
     let (writer, flush_on_drop) =
         builder.buffered_lines_limit(LINES_MAX).thread_name("log").finish(std::io::stderr());
     LOGGERS.set(Logger::ROOT, Some(settings.log_level.into()));
-    let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(writer);
+    let lines = tracing_subscriber::fmt::layer().with_writer(writer);
+    let lines = match settings.status.logs_json {
+        true => lines.json().flatten_event(true).boxed(),
+        false => lines.with_target(false).boxed(),
+    };
     tracing_subscriber::registry().with(lines).with(&LOGGERS).init();
     // A broken invariant stops the process: with one shard gone, the rest would wait for ever.
     let report = std::panic::take_hook();

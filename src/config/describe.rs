@@ -1,5 +1,7 @@
 //! Settings as DescribeConfigs and CreateTopics report them: each value with its sources.
 
+use std::collections::BTreeSet;
+
 use protocol::Str;
 
 use super::layers::{Layers, Overrides};
@@ -91,27 +93,20 @@ impl Layers<'_> {
             let entry = Entry::new(setting, print(&value), self.synonyms(setting));
             Some(Entry { read_only: !setting.dynamic, ..entry })
         });
-        let only_in_cluster = self.cluster.keys().filter(|name| !self.broker.contains_key(*name));
-        let names = self.broker.keys().chain(only_in_cluster);
-        let unknown = names.filter(|name| BROKER.get(name).is_none()).map(|name| {
-            let layers = [(self.broker, Source::Broker), (self.cluster, Source::Cluster)];
-            let holders = layers.into_iter().filter(|(layer, _)| layer.contains_key(name));
-            Entry::unknown(name, holders.map(|(_, source)| source))
-        });
-        known.chain(unknown).collect()
+        let layers = [
+            (self.broker, Source::Broker),
+            (self.cluster, Source::Cluster),
+            (&self.settings.given, Source::Static),
+        ];
+        let keys = BTreeSet::from_iter(layers.iter().flat_map(|(layer, _)| layer.keys()));
+        let others = keys.into_iter().filter(|key| BROKER.get(key).is_none());
+        known.chain(others.map(|key| Entry::of_key(key, &layers))).collect()
     }
 
     /// The defaults that were set for every broker.
     pub fn describe_cluster(&self) -> Vec<Entry> {
-        let entries = self.cluster.iter().map(|(name, text)| match BROKER.get(name) {
-            Some(setting) => {
-                let value = Some(text.clone());
-                let own = Synonym { name: name.clone(), value, source: Source::Cluster };
-                Entry::new(setting, own.value.clone(), vec![own])
-            }
-            None => Entry::unknown(name, [Source::Cluster]),
-        });
-        entries.collect()
+        let layers = [(self.cluster, Source::Cluster)];
+        self.cluster.keys().map(|key| Entry::of_key(key, &layers)).collect()
     }
 
     pub fn describe_group(&self, overrides: &Overrides) -> Vec<Entry> {
@@ -185,6 +180,19 @@ impl Entry {
             sensitive,
             documentation: Some(setting.documentation()),
         }
+    }
+
+    /// A key as it was written in `layers`, which may be a listener's own, or unknown.
+    fn of_key(key: &Str, layers: &[(&Overrides, Source)]) -> Self {
+        let given = layers.iter().filter_map(|&(layer, source)| {
+            Some(Synonym { name: key.clone(), value: Some(layer.get(key)?.clone()), source })
+        });
+        let Some(setting) = table::for_key(key) else {
+            return Self::unknown(key, given.map(|synonym| synonym.source));
+        };
+        let synonyms: Vec<_> = given.collect();
+        let value = synonyms.first().and_then(|synonym| synonym.value.clone());
+        Self { name: key.clone(), ..Self::new(&setting, value, synonyms) }
     }
 
     /// Nothing says that its value is not a secret, so it is treated as one.

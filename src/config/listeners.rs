@@ -1,8 +1,10 @@
 //! Works out where the broker listens, and which address it tells the clients of each listener.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use protocol::Str;
+use security::SecurityProtocol;
 
 use super::sources::{ConfigError, Given};
 use super::value::quoted;
@@ -23,10 +25,11 @@ pub(super) struct Listeners {
     pub clients: Vec<Listener>,
     /// In the order of `controller.listener.names`.
     pub controllers: Vec<Listener>,
+    /// Of those, and of the listener where this node calls the controllers.
+    pub protocols: BTreeMap<Str, SecurityProtocol>,
 }
 
 const PROTOCOL_MAP: &str = "listener.security.protocol.map";
-const PROTOCOLS: [&str; 4] = ["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"];
 
 impl Listeners {
     /// Without any setting there is one listener, on port 9092 of `default_host`.
@@ -38,11 +41,13 @@ impl Listeners {
         check_advertised(given, &bound, &advertised)?;
 
         let controller_names = given.get("controller.listener.names").list();
-        let mut listeners = Self { clients: Vec::new(), controllers: Vec::new() };
+        let mut listeners =
+            Self { clients: Vec::new(), controllers: Vec::new(), protocols: BTreeMap::new() };
         for address in &bound {
             let is_controller =
                 controller_names.iter().any(|name| name.eq_ignore_ascii_case(&address.name));
-            check_plaintext(given, &address.name, is_controller)?;
+            let protocol = protocol_of(given, &address.name, is_controller)?;
+            listeners.protocols.insert(address.name.clone(), protocol);
             let public = advertised.iter().find(|it| it.name == address.name).unwrap_or(address);
             let is_anywhere = public.host.is_empty() || public.is_wildcard();
             let listener = Listener {
@@ -58,19 +63,33 @@ impl Listeners {
         listeners.controllers.sort_by_key(|listener| {
             controller_names.iter().position(|name| name.eq_ignore_ascii_case(&listener.name))
         });
+        if let Some(name) = Self::of_controllers(given) {
+            listeners.protocols.insert(name.clone(), protocol_of(given, &name, true)?);
+        }
         Ok(listeners)
+    }
+
+    /// The name of the listener where the controllers are called.
+    pub fn of_controllers(given: &Given) -> Option<Str> {
+        let names = given.get("controller.listener.names").list();
+        names.first().map(|name| name.to_ascii_uppercase().into())
     }
 
     /// The name of the listener that followers fetch from. Empty on a node that is no broker.
     pub fn inter_broker(&self, given: &Given, is_alone: bool) -> Result<Str, ConfigError> {
         const KEY: &str = "inter.broker.listener.name";
+        const BY_PROTOCOL: &str = "security.inter.broker.protocol";
         let Some(first) = self.clients.first() else { return Ok(Str::default()) };
-        let chosen = given.get(KEY).text();
-        let name = chosen.unwrap_or("PLAINTEXT");
+        let key = match (given.get(KEY).text(), given.has(BY_PROTOCOL)) {
+            (Some(_), true) => return Err(given.error(BY_PROTOCOL, format!("{KEY} is set too"))),
+            (Some(_), false) => KEY,
+            (None, _) => BY_PROTOCOL,
+        };
+        let name = given.get(key).text().unwrap_or_default();
         match self.clients.iter().find(|listener| listener.name.eq_ignore_ascii_case(name)) {
             Some(listener) => Ok(listener.name.clone()),
-            None if chosen.is_some() => {
-                Err(given.error(KEY, format!("{} is not a listener for clients", quoted(name))))
+            None if given.has(key) => {
+                Err(given.error(key, format!("{} is not a listener for clients", quoted(name))))
             }
             None if is_alone || self.clients.len() == 1 => Ok(first.name.clone()),
             None => Err(given.error("listeners", format!("set {KEY} to the one that brokers use"))),
@@ -176,34 +195,38 @@ fn check_advertised(
     Ok(())
 }
 
-fn check_plaintext(given: &Given, name: &str, is_controller: bool) -> Result<(), ConfigError> {
+fn protocol_of(
+    given: &Given,
+    name: &str,
+    is_controller: bool,
+) -> Result<SecurityProtocol, ConfigError> {
     let map = given.get(PROTOCOL_MAP).to_string().to_ascii_uppercase();
-    let mut protocols = Vec::new();
+    let mut protocols = BTreeMap::new();
     for item in map.split(',').filter(|item| !item.trim().is_empty()) {
-        match item.split_once(':').map(|(listener, protocol)| (listener.trim(), protocol.trim())) {
-            Some((listener, protocol)) if PROTOCOLS.contains(&protocol) => {
-                protocols.extend((listener == name).then_some(protocol));
-            }
-            _ => {
-                let (item, protocols) = (quoted(item), PROTOCOLS.join(", "));
-                let problem =
-                    format!("{item} is not a listener's name, ':' and one of {protocols}");
-                return Err(given.error(PROTOCOL_MAP, problem));
-            }
+        let (listener, protocol) = item.split_once(':').unwrap_or_default();
+        let protocol = SecurityProtocol::parse(protocol.trim()).ok_or_else(|| {
+            let (item, names) = (quoted(item), SecurityProtocol::NAMES.join(", "));
+            let problem = format!("{item} is not a listener's name, ':' and one of {names}");
+            given.error(PROTOCOL_MAP, problem)
+        })?;
+        if protocols.insert(listener.trim(), protocol).is_some_and(|other| other != protocol) {
+            let problem = format!("{} has two protocols", quoted(listener.trim()));
+            return Err(given.error(PROTOCOL_MAP, problem));
         }
     }
-    if protocols.is_empty() && (!is_controller || given.has(PROTOCOL_MAP)) {
-        let mut problem = format!("{name} has no protocol; add {name}:PLAINTEXT to {PROTOCOL_MAP}");
+    // Where any listener is secured, an open controller has to be asked for.
+    let is_secured = |text: &str| text.starts_with("SSL") || text.starts_with("SASL_");
+    let others = ["listeners", "controller.listener.names"].map(|key| given.get(key).to_string());
+    let may_assume = is_controller
+        && !given.has(PROTOCOL_MAP)
+        && !others.join(",").to_ascii_uppercase().split(',').any(is_secured);
+    let assumed = may_assume.then_some(SecurityProtocol::Plaintext);
+    protocols.get(name).copied().or(assumed).ok_or_else(|| {
+        let mut problem =
+            format!("{name} has no protocol; add {name}:PLAINTEXT or another to {PROTOCOL_MAP}");
         if !is_controller {
             problem += ", or if it is the controller's, add it to controller.listener.names";
         }
-        return Err(given.error("listeners", problem));
-    }
-    match protocols.into_iter().find(|&protocol| protocol != "PLAINTEXT") {
-        Some(protocol) => Err(given.error(
-            "listeners",
-            format!("{name} would use {protocol}, but TLS and SASL are not built yet"),
-        )),
-        None => Ok(()),
-    }
+        given.error("listeners", problem)
+    })
 }

@@ -130,6 +130,10 @@ impl Membership {
                     controller.name
                 )
             }
+            // It would be guarded by the protocol of the one that is called.
+            (_, Some(own)) if Listeners::of_controllers(given).as_ref() != Some(&own.name) => {
+                "a controller needs the first of controller.listener.names".into()
+            }
             (_, None)
                 if self.is_controller && self.voters.len() + self.bootstrap_servers.len() > 0 =>
             {
@@ -199,7 +203,7 @@ fn bootstrap_servers(given: &Given, listeners: &Listeners) -> Result<Vec<(Str, u
 
 /// A node that takes another for itself would found a second cluster, so doubt means no.
 fn is_own_controller(host: &str, port: u16, listeners: &Listeners) -> bool {
-    let Listeners { clients, controllers } = listeners;
+    let Listeners { clients, controllers, .. } = listeners;
     let ip = host.parse::<IpAddr>().ok();
     let is_own_host = host == "localhost"
         || ip.is_some_and(|ip| ip.is_loopback())

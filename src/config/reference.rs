@@ -28,7 +28,7 @@ fn tables() -> String {
         .iter()
         .copied()
         .flatten()
-        .partition(|section| matches!(section.effect, Effect::Ignored | Effect::Dormant));
+        .partition(|section| section.effect == Effect::Ignored);
     let topics = TOPIC_SECTIONS.iter().copied().flatten().collect();
     let chapters =
         [("Broker", others), ("Topics", topics), ("Broker settings without effect", ignored)];

@@ -16,6 +16,8 @@ pub(super) struct Setting {
     pub help: &'static str,
     /// Whether Kafka lets this broker setting change without a restart.
     pub dynamic: bool,
+    /// Whether a listener may have a value of its own.
+    pub per_listener: bool,
     /// Whether DescribeConfigs shows it even when nobody has set it.
     pub listed: bool,
     /// The broker settings that give this topic or group setting its default, strongest first.
@@ -30,9 +32,6 @@ pub(super) enum Effect {
     Honoured,
     /// Accepted with a notice.
     Ignored,
-    /// Ignored at start, because only a secured listener or an authorizer would read it and
-    /// those are refused. Refused at run time, where success would read as a promise.
-    Dormant,
     /// Refused, unless the value is the default.
     Refused,
 }
@@ -87,7 +86,7 @@ impl Setting {
     pub fn documentation(&self) -> Str {
         match self.effect {
             Effect::Honoured => Str::new_static(self.help),
-            Effect::Ignored | Effect::Dormant => format!("No effect: {}.", self.help).into(),
+            Effect::Ignored => format!("No effect: {}.", self.help).into(),
             Effect::Refused => format!("Refused unless left at its default: {}.", self.help).into(),
         }
     }
@@ -101,6 +100,7 @@ impl Setting {
             effect: Effect::Honoured,
             help: "",
             dynamic: false,
+            per_listener: false,
             listed: true,
             inherits: &[],
             scale: 1,
@@ -133,6 +133,10 @@ impl Setting {
 
     pub const fn dynamic(self) -> Self {
         Self { dynamic: true, ..self }
+    }
+
+    pub const fn per_listener(self) -> Self {
+        Self { per_listener: true, ..self }
     }
 
     pub const fn unlisted(self) -> Self {

@@ -95,6 +95,18 @@ impl Given {
         Ok(())
     }
 
+    /// Kafka passes over `listener.name.INSIDE.…`, and a listener would be left less safe than was
+    /// meant.
+    pub fn fold_listener_names(&mut self) {
+        let is_mixed = |key: &String, _: &mut _| {
+            key.starts_with(table::LISTENER_PREFIX) && key.bytes().any(|b| b.is_ascii_uppercase())
+        };
+        let mixed: Vec<_> = self.entries.extract_if(.., is_mixed).collect();
+        for (key, entry) in mixed {
+            self.entries.entry(key.to_ascii_lowercase()).or_insert(entry);
+        }
+    }
+
     /// Gives `name` a value, unless it has one.
     pub fn fill(&mut self, name: &str, value: impl Display) {
         self.entries.entry(name.into()).or_insert_with(|| (Origin::BuiltIn, value.to_string()));
@@ -106,18 +118,38 @@ impl Given {
         let mut entries: Vec<_> = self.entries.iter().collect();
         entries.sort_by_key(|(_, (origin, _))| origin);
         for (key, (origin, value)) in entries {
-            let Some(setting) = BROKER.get(key).copied().or_else(|| table::for_listener(key))
-            else {
+            let Some(setting) = table::for_key(key) else {
                 notices.push(Notice::Warning(format!("{origin}: {}", unknown(key, value))));
                 continue;
             };
             setting.admit(value).map_err(|problem| self.error(key, problem))?;
-            if matches!(setting.effect, Effect::Ignored | Effect::Dormant) {
+            if setting.effect == Effect::Ignored {
                 let (key, reason) = (key.escape_debug(), setting.help);
                 notices.push(Notice::Info(format!("{origin}: {key} has no effect: {reason}")));
             }
         }
         Ok(notices)
+    }
+
+    /// Replaces every value by what `change` makes of it.
+    pub fn rewrite(
+        &mut self,
+        change: impl Fn(&str) -> Result<String, String>,
+    ) -> Result<(), ConfigError> {
+        let mut entries = self.entries.clone();
+        for (key, (_, value)) in &mut entries {
+            *value = change(value).map_err(|problem| self.error(key, problem))?;
+        }
+        self.entries = entries;
+        Ok(())
+    }
+
+    pub fn remove(&mut self, key: &str) -> Option<String> {
+        self.entries.remove(key).map(|(_, value)| value)
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.entries.keys().map(String::as_str)
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -126,8 +158,13 @@ impl Given {
 
     /// The value of a broker setting, given or default.
     pub fn get(&self, name: &'static str) -> Value<'_> {
+        self.get_under(name, name)
+    }
+
+    /// The same, as given under a listener's `key`.
+    pub fn get_under(&self, key: &str, name: &'static str) -> Value<'_> {
         let setting = &BROKER[name];
-        let given = self.entries.get(name).and_then(|(_, text)| setting.parse(text).ok());
+        let given = self.entries.get(key).and_then(|(_, text)| setting.parse(text).ok());
         given.unwrap_or_else(|| setting.default_value())
     }
 
@@ -139,7 +176,7 @@ impl Given {
     /// The known settings that have a value. Of a secret, only the name is kept.
     pub fn to_overrides(&self) -> Overrides {
         let known = self.entries.iter().filter_map(|(key, (_, value))| {
-            let secret = BROKER.get(key)?.kind == Kind::Password;
+            let secret = table::for_key(key)?.kind == Kind::Password;
             Some((key.into(), if secret { "" } else { value.trim() }.into()))
         });
         known.collect()

@@ -266,6 +266,7 @@ fn what_is_bad_or_cannot_work_stops_the_start_at_its_line() {
             "listeners=PLAINTEXT://:1,C://:2\nprocess.roles=broker\ncontroller.quorum.voters=2@a:1",
             "this is no controller",
         ),
+        ("listeners=PLAINTEXT://:1,C://:2\ncontroller.listener.names=B,C", "needs the first of"),
         ("inter.broker.listener.name=C", "not a listener for clients"),
         ("replica.selector.class=a.B", "RackAwareReplicaSelector"),
         ("broker.session.timeout.ms=2000", "longer than broker.heartbeat.interval.ms"),

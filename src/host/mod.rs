@@ -9,12 +9,16 @@ mod time;
 use std::io;
 use std::net::SocketAddr;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 pub(crate) use ring::Ring;
+use security::tls::rustls::pki_types::{CertificateDer, ServerName};
+use security::tls::rustls::{ClientConfig, ServerConfig};
 pub(crate) use shards::fs::{Entry, Open, Space, Urgency};
-pub(crate) use shards::net::{FileRange, Frame, FrameError, FrameLimits, Piece};
+pub(crate) use shards::net::{FileRange, Frame, FrameError, FrameLimits, Handshakes, Piece};
+pub(crate) use shards::{Stall, Stalls, Stamp};
 pub(crate) use time::{Slice, timeout};
 
 /// One thread of one broker process.
@@ -26,6 +30,25 @@ pub(crate) trait Host: Clock + Disk + Network + Clone + 'static {
 
     /// How long this thread has not been asleep.
     fn busy_time(&self) -> Duration;
+
+    /// The time at which this thread last looked, so it costs nothing. It is only for the metrics,
+    /// and stands still without them. So do the next three.
+    fn stamp(&self) -> Stamp {
+        Stamp::default()
+    }
+
+    /// Looks again.
+    fn fresh_stamp(&self) -> Stamp {
+        Stamp::default()
+    }
+
+    fn stalls(&self) -> Stalls {
+        Stalls::default()
+    }
+
+    fn take_longest_stall(&self) -> Option<Stall> {
+        None
+    }
 }
 
 pub(crate) trait Clock {
@@ -33,6 +56,12 @@ pub(crate) trait Clock {
 
     /// Milliseconds since 1970, for timestamps. It may jump.
     fn wall_ms(&self) -> i64;
+
+    /// `now` and `wall_ms`, at some point since this thread last received anything. All that came
+    /// together shares one reading.
+    fn recently(&self) -> (Instant, i64) {
+        (self.now(), self.wall_ms())
+    }
 
     fn sleep_until(&self, deadline: Instant) -> impl Future<Output = ()>;
 
@@ -83,7 +112,25 @@ pub(crate) trait Network: Disk {
     async fn accept(&self, listener: &Self::Listener) -> io::Result<Self::Socket>;
     fn peer(&self, socket: &Self::Socket) -> SocketAddr;
 
+    /// Answers a TLS handshake, on a socket that has no clone and no reader. Returns one that is used
+    /// like any other, but for `peek`, and the caller's certificate.
+    async fn accept_tls(
+        &self,
+        socket: Self::Socket,
+        config: Arc<ServerConfig>,
+        handshakes: &Handshakes,
+    ) -> io::Result<(Self::Socket, Option<CertificateDer<'static>>)>;
+    /// The calling end of the same. Towards a silent host it may never end.
+    async fn connect_tls(
+        &self,
+        socket: Self::Socket,
+        config: Arc<ClientConfig>,
+        name: ServerName<'static>,
+    ) -> io::Result<Self::Socket>;
+
     fn reader(&self, socket: &Self::Socket, limits: FrameLimits) -> Self::Reader;
+    /// From the next frame on.
+    fn set_limits(&self, reader: &mut Self::Reader, limits: FrameLimits);
     /// Dropping the future loses bytes: the connection must then end.
     async fn receive(&self, reader: &mut Self::Reader) -> Result<Frame, FrameError>;
     /// The pieces make up whole frames, sizes included. One send at a time; after an error or a

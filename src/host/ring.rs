@@ -3,7 +3,7 @@
 use std::io;
 use std::net::SocketAddr;
 use std::path::Path;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use rustix::io::Errno;
@@ -29,6 +29,22 @@ impl Host for Ring {
     fn busy_time(&self) -> Duration {
         shards::busy_time()
     }
+
+    fn stamp(&self) -> Stamp {
+        shards::stamp()
+    }
+
+    fn fresh_stamp(&self) -> Stamp {
+        shards::fresh_stamp()
+    }
+
+    fn stalls(&self) -> Stalls {
+        shards::stalls()
+    }
+
+    fn take_longest_stall(&self) -> Option<Stall> {
+        shards::take_longest_stall()
+    }
 }
 
 impl Clock for Ring {
@@ -37,7 +53,11 @@ impl Clock for Ring {
     }
 
     fn wall_ms(&self) -> i64 {
-        SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as i64)
+        shards::wall_ms()
+    }
+
+    fn recently(&self) -> (Instant, i64) {
+        shards::recent_time()
     }
 
     fn sleep_until(&self, deadline: Instant) -> impl Future<Output = ()> {
@@ -141,8 +161,30 @@ impl Network for Ring {
         socket.peer()
     }
 
+    async fn accept_tls(
+        &self,
+        socket: Socket,
+        config: Arc<ServerConfig>,
+        handshakes: &Handshakes,
+    ) -> io::Result<(Socket, Option<CertificateDer<'static>>)> {
+        socket.accept_tls(config, handshakes).await
+    }
+
+    async fn connect_tls(
+        &self,
+        socket: Socket,
+        config: Arc<ClientConfig>,
+        name: ServerName<'static>,
+    ) -> io::Result<Socket> {
+        socket.connect_tls(config, name).await
+    }
+
     fn reader(&self, socket: &Socket, limits: FrameLimits) -> FrameReader {
         FrameReader::new(socket.clone(), limits)
+    }
+
+    fn set_limits(&self, reader: &mut FrameReader, limits: FrameLimits) {
+        reader.set_limits(limits);
     }
 
     async fn receive(&self, reader: &mut FrameReader) -> Result<Frame, FrameError> {

@@ -41,7 +41,7 @@ impl<H: Host> Drop for Connection<H> {
     }
 }
 
-pub(super) fn halves<H: Host>(host: &H, socket: H::Socket) -> (Sender<H>, Receiver<H>) {
+pub(super) fn reader<H: Host>(host: &H, socket: &H::Socket) -> H::Reader {
     // A connection holds one frame at a time, so it never waits for these budgets.
     let limits = FrameLimits {
         size_max: 1 + PART_BYTES_MAX,
@@ -51,7 +51,11 @@ pub(super) fn halves<H: Host>(host: &H, socket: H::Socket) -> (Sender<H>, Receiv
         patience: PATIENCE,
         patience_when_contended: PATIENCE,
     };
-    let reader = host.reader(&socket, limits);
+    host.reader(socket, limits)
+}
+
+pub(super) fn halves<H: Host>(host: &H, socket: H::Socket) -> (Sender<H>, Receiver<H>) {
+    let reader = reader(host, &socket);
     let connection = Rc::new(Connection { host: host.clone(), socket });
     let sender = Sender { connection: Rc::clone(&connection), version: 0 };
     (sender, Receiver { connection, reader, version: 0 })

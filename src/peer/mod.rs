@@ -1,7 +1,7 @@
 //! Connections between nodes, in shardlog's own versioned messages. They are made to the controller
 //! listener, or on ZooKeeper to the inter-broker listener.
 //!
-//! Each side opens with one frame, the caller first:
+//! After what the listener's [`protection`] asks for, each side opens with one frame, the caller first:
 //!
 //! | Bytes | Contents |
 //! |---|---|
@@ -12,6 +12,7 @@
 //! All that follows is encoded in the highest version that both speak.
 
 mod channel;
+mod protection;
 #[cfg(test)]
 mod tests;
 
@@ -21,9 +22,11 @@ use std::{fmt, io};
 
 use bytes::{BufMut, Bytes};
 pub(crate) use channel::{Receiver, Sender};
+pub(crate) use protection::{Credentials, Reception, is_knocking};
 use protocol::{BrokerId, DecodeError, Str, Uuid};
 
 use crate::host::{FrameError, Host, timeout};
+use crate::login::LoginError;
 
 const MAGIC: &[u8] = b"shardlog";
 const VERSIONS: RangeInclusive<i16> = 0..=0;
@@ -85,11 +88,15 @@ protocol::variants! {
 pub(crate) enum PeerError {
     #[error("cannot connect: {0}")]
     Connect(io::Error),
+    #[error(transparent)]
+    Tls(io::Error),
+    #[error(transparent)]
+    Login(#[from] LoginError),
     #[error("the other end has gone silent")]
     Silent,
     #[error(
-        "the other end is not a shardlog node: the controller listener carries only messages \
-         between nodes, and Kafka clients need a broker's listener"
+        "the other end is not a shardlog node, or has another security protocol: the controller \
+         listener carries only messages between nodes, and Kafka clients need a broker's listener"
     )]
     NotANode,
     #[error("the other node speaks versions {remote:?}, and this one {VERSIONS:?}")]
@@ -130,11 +137,12 @@ impl PeerError {
 /// Calls another node.
 pub(crate) async fn connect<H: Host>(
     host: &H,
+    credentials: &Credentials,
     address: &Address,
     own: Hello,
 ) -> Result<Channel<H>, PeerError> {
     let handshake = async {
-        let socket = host.connect(&address.host, address.port).await.map_err(PeerError::Connect)?;
+        let socket = credentials.call(host, address).await?;
         let (mut sender, mut receiver) = channel::halves(host, socket);
         sender.send_frame(Greeting::new(own.clone()).encode()).await?;
         let greeting = Greeting::receive(&mut receiver).await?;
@@ -146,21 +154,13 @@ pub(crate) async fn connect<H: Host>(
 /// Calls one process of another node.
 pub(crate) async fn connect_to<H: Host>(
     host: &H,
+    credentials: &Credentials,
     address: &Address,
     own: Hello,
     incarnation: Uuid,
 ) -> Result<Channel<H>, PeerError> {
-    let channel = connect(host, address, own).await?;
+    let channel = connect(host, credentials, address, own).await?;
     (channel.remote.incarnation == incarnation).then_some(channel).ok_or(PeerError::OtherProcess)
-}
-
-/// Whether the first bytes that arrive are a node's. No Kafka request begins so, since its key
-/// would be above 29,000.
-pub(crate) async fn is_calling<H: Host>(host: &H, socket: &H::Socket) -> bool {
-    const SIZE_BYTES: usize = 4;
-    const KEY_BYTES: usize = 2;
-    let head = host.peek(socket, SIZE_BYTES + KEY_BYTES).await.unwrap_or_default();
-    head.get(SIZE_BYTES..) == Some(&MAGIC[..KEY_BYTES])
 }
 
 /// Answers a call, taking on its purpose. Logs why, if the caller does not belong here.

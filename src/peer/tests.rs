@@ -34,7 +34,8 @@ impl Rig {
     }
 
     async fn connect(&self, own: Hello) -> Outcome {
-        connect(&self.caller, &Address { host: "server".into(), port: PORT }, own).await
+        let address = Address { host: "server".into(), port: PORT };
+        connect(&self.caller, &Credentials::default(), &address, own).await
     }
 
     async fn accept(&self, own: Hello) -> Outcome {

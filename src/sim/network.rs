@@ -5,16 +5,19 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::rc::{Rc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Buf, BytesMut};
 use rustix::io::Errno;
+use security::tls::rustls::pki_types::{CertificateDer, ServerName};
+use security::tls::rustls::{ClientConfig, ServerConfig};
 
 use super::disk::SimFile;
 use super::executor::Signal;
 use super::pipe::{Ending, Packet, Pipe};
 use super::{Crash, Machine, Shared, SimHost};
-use crate::host::{Clock, FileRange, Frame, FrameError, FrameLimits, Network, Piece};
+use crate::host::{Clock, FileRange, Frame, FrameError, FrameLimits, Handshakes, Network, Piece};
 
 const SIZE_BYTES: usize = 4;
 const CHARGE_BYTES_MIN: usize = 512;
@@ -94,8 +97,31 @@ impl Network for SimHost {
         socket.0.peer
     }
 
+    /// TLS has a clock and random numbers of its own, so no run with it would replay.
+    async fn accept_tls(
+        &self,
+        _: SimSocket,
+        _: Arc<ServerConfig>,
+        _: &Handshakes,
+    ) -> io::Result<(SimSocket, Option<CertificateDer<'static>>)> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    async fn connect_tls(
+        &self,
+        _: SimSocket,
+        _: Arc<ClientConfig>,
+        _: ServerName<'static>,
+    ) -> io::Result<SimSocket> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
     fn reader(&self, socket: &SimSocket, limits: FrameLimits) -> SimReader {
         SimReader { socket: socket.clone(), limits, pending: BytesMut::new() }
+    }
+
+    fn set_limits(&self, reader: &mut SimReader, limits: FrameLimits) {
+        reader.limits = limits;
     }
 
     async fn receive(&self, reader: &mut SimReader) -> Result<Frame, FrameError> {

@@ -31,7 +31,10 @@ fn wait_until_out(cluster: &Cluster, id: i32) {
 }
 
 fn each_killed_broker_is_replaced_without_a_timeout(store: Metadata) {
-    let mut cluster = start_on(store, &[]);
+    kill_each_broker(start_on(store, &[]));
+}
+
+pub fn kill_each_broker(mut cluster: Cluster) {
     let load = Load::start(&cluster);
     for id in 1..=3 {
         cluster.kill(&[id]);

@@ -4,6 +4,7 @@
 //! So the nodes follow the metadata, and nothing is concluded from them.
 
 use protocol::{BrokerId, Str};
+use security::SecurityProtocol;
 use serde_json::{Map, Value, json};
 
 use crate::election::Epoch;
@@ -18,15 +19,20 @@ pub struct Listing {
 }
 
 impl Listing {
-    /// `endpoints` are the listeners' names with their advertised addresses.
-    pub fn new(id: BrokerId, endpoints: &[(Str, Server)], rack: Option<&str>) -> Self {
-        let protocols = endpoints.iter().map(|(name, _)| (name.to_string(), "PLAINTEXT".into()));
-        let first = endpoints.first().map(|(_, address)| address);
+    /// `endpoints` are the listeners' names, protocols and advertised addresses.
+    pub fn new(
+        id: BrokerId,
+        endpoints: &[(Str, SecurityProtocol, Server)],
+        rack: Option<&str>,
+    ) -> Self {
+        let protocols = endpoints.iter().map(|(name, it, _)| (name.to_string(), it.name().into()));
+        // For tools from before listeners had names, which know only the clear.
+        let first = endpoints.iter().find(|it| it.1 == SecurityProtocol::Plaintext).map(|it| &it.2);
         let mut json = json!({
             "version": 5,
             "host": first.map(|address| &address.host),
             "port": first.map_or(-1, |address| i32::from(address.port)),
-            "endpoints": Vec::from_iter(endpoints.iter().map(|(name, at)| format!("{name}://{at}"))),
+            "endpoints": Vec::from_iter(endpoints.iter().map(|(name, _, at)| format!("{name}://{at}"))),
             "listener_security_protocol_map": Map::<String, Value>::from_iter(protocols),
             "features": {},
             "jmx_port": -1,

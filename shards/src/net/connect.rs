@@ -57,5 +57,5 @@ async fn connect_to(address: SocketAddr) -> io::Result<Socket> {
         return Err(io::ErrorKind::ConnectionRefused.into());
     }
     // Only requests go out this way, and they are small.
-    Ok(Socket { stream: Arc::new(stream), peer: address, zero_copy: false })
+    Ok(Socket { stream: Arc::new(stream), peer: address, zero_copy: false, tls: None })
 }

@@ -79,6 +79,11 @@ impl FrameReader {
         Self { socket, limits, pending: Bytes::new(), last_was_large: false }
     }
 
+    /// Holds the frames to come to other limits, those that have begun to arrive included.
+    pub fn set_limits(&mut self, limits: FrameLimits) {
+        self.limits = limits;
+    }
+
     /// Waits for the next frame. Dropping the future loses bytes: the connection must then end.
     pub async fn next(&mut self) -> Result<Frame, FrameError> {
         loop {
@@ -97,7 +102,11 @@ impl FrameReader {
             // A fresh copy of the few bytes left lets go of the frames before them.
             self.pending = Bytes::copy_from_slice(&self.pending);
             // A peer that has sent whole frames is most likely waiting for their answers.
-            let received = self.socket.receive_small(wanted, !self.pending.is_empty()).await?;
+            let expected = !self.pending.is_empty();
+            let received = match &self.socket.tls {
+                None => self.socket.receive_small(wanted, expected).await?,
+                Some(tls) => tls.receive_small(&self.socket, wanted, expected).await?,
+            };
             self.pending = match (self.pending.is_empty(), received.is_empty()) {
                 (_, true) => return Err(FrameError::Closed),
                 (true, false) => received.into(),
@@ -148,7 +157,12 @@ impl FrameReader {
                 progress.0 = Instant::now();
             }
             let received = buffer.len();
-            let mut receive = pin!(self.socket.receive_into(buffer));
+            let mut receive = pin!(async {
+                match &self.socket.tls {
+                    None => self.socket.receive_into(buffer).await,
+                    Some(tls) => tls.receive_into(&self.socket, buffer).await,
+                }
+            });
             let stalled = async {
                 self.outlast_patience(progress.0).await;
                 Err(FrameError::Stalled { received, size })

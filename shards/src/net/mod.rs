@@ -1,11 +1,13 @@
-//! TCP through the ring.
+//! TCP through the ring, with or without TLS.
 
+mod backlog;
 mod connect;
 mod frames;
 mod send;
-mod splice;
+mod send_file;
+mod tls;
 
-use std::io;
+use std::io::{self, Write};
 use std::net::{Shutdown, SocketAddr};
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
@@ -14,11 +16,11 @@ use std::time::Duration;
 use io_uring::{opcode, types};
 use socket2::{Domain, Type};
 
+#[cfg(test)]
+pub(crate) use backlog::KEPT_BYTES;
 pub use frames::{Frame, FrameError, FrameLimits, FrameReader};
 pub use send::{FileRange, Piece};
-
-#[cfg(test)]
-pub(crate) use splice::PIPES_MAX;
+pub use tls::Handshakes;
 
 use crate::{ring, sleep};
 
@@ -88,7 +90,7 @@ impl Listener {
     async fn accept_next(&self) -> io::Result<Socket> {
         let fd = types::Fd(self.socket.as_raw_fd());
         let entry = opcode::Accept::new(fd, std::ptr::null_mut(), std::ptr::null_mut())
-            // Non-blocking, so that a splice to a stalled reader does not hold a kernel worker.
+            // Non-blocking, so that sending a file to a stalled reader holds no thread.
             .flags(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK)
             .build();
         // SAFETY: the listener is held.
@@ -98,7 +100,7 @@ impl Listener {
         // Traffic within the host is copied whatever we ask, and asking costs more.
         let ip = peer.ip().to_canonical();
         let zero_copy = !ip.is_loopback() && ip != stream.local_addr()?.ip().to_canonical();
-        Ok(Socket { stream: Arc::new(stream), peer, zero_copy })
+        Ok(Socket { stream: Arc::new(stream), peer, zero_copy, tls: None })
     }
 }
 
@@ -108,6 +110,7 @@ pub struct Socket {
     stream: Arc<std::net::TcpStream>,
     peer: SocketAddr,
     pub(crate) zero_copy: bool,
+    tls: Option<tls::Tls>,
 }
 
 impl Socket {
@@ -118,12 +121,20 @@ impl Socket {
 
     /// Ends the connection now, even while operations still hold its descriptor.
     pub fn shut_down(&self) {
+        if let Some(farewell) = self.tls.as_ref().and_then(|tls| tls.session().farewell()) {
+            self.send_last(&farewell);
+        }
         // It fails only if the connection has already ended.
         _ = self.stream.shutdown(Shutdown::Both);
     }
 
+    /// Sends a few bytes if there is room for them now.
+    fn send_last(&self, bytes: &[u8]) {
+        _ = (&*self.stream).write(bytes);
+    }
+
     /// Waits for bytes, and returns up to `len` of them, leaving them to be received. Empty means
-    /// the end.
+    /// the end. It does not decrypt.
     pub async fn peek(&self, len: usize) -> io::Result<Vec<u8>> {
         let mut bytes = vec![0; len];
         loop {

@@ -1,5 +1,6 @@
 //! Sending buffers and file ranges, in order, by the cheapest way for each.
 
+use std::collections::VecDeque;
 use std::io;
 use std::sync::Arc;
 
@@ -8,18 +9,25 @@ use futures_util::future::try_join_all;
 use io_uring::opcode;
 
 use super::Socket;
-use super::splice::Pipe;
+use super::tls::{RECORD_BYTES, Tls};
 use crate::fs::File;
 use crate::ring::{self, Gather};
+use crate::{Budget, helper};
 
-/// From here on a splice costs less than a read and a send.
-const SPLICE_BYTES_MIN: usize = 64 * 1024;
+/// From here on `sendfile` costs less than a read and a send.
+const SEND_FILE_BYTES_MIN: usize = 64 * 1024;
 /// From here on pinning pages costs less than copying them.
 const ZERO_COPY_BYTES_MIN: usize = 64 * 1024;
 /// On average. Each piece pins a page and a packet takes few, so small pieces make tiny packets.
 const ZERO_COPY_PIECE_BYTES_MIN: usize = 4 * 1024;
 /// About how much of files a connection reads ahead of its socket, and so holds when that stalls.
 const READ_AHEAD_BYTES: usize = 128 * 1024;
+/// For what a shard has encrypted and not yet sent. Past it, connections go on a record at a time.
+const ENCRYPTED_BYTES_MAX: usize = 8 << 20;
+
+thread_local! {
+    static ENCRYPTED: Budget = Budget::new(ENCRYPTED_BYTES_MAX);
+}
 
 /// A part of what a socket sends.
 #[derive(Debug)]
@@ -50,9 +58,59 @@ struct Run {
     read_bytes: usize,
 }
 
+impl Run {
+    /// Takes up to `room_bytes` off the front of `pieces`.
+    fn take(pieces: &mut VecDeque<Piece>, mut room_bytes: usize) -> Self {
+        let mut run = Self::default();
+        while room_bytes > 0
+            && let Some(piece) = pieces.front_mut()
+        {
+            let len = piece.len().min(room_bytes);
+            match piece {
+                Piece::Bytes(bytes) => run.pieces.push(bytes.split_to(len)),
+                Piece::File(range) => run.take_from(range, len),
+            }
+            room_bytes -= len;
+            pieces.pop_front_if(|piece| piece.len() == 0);
+        }
+        run
+    }
+
+    fn take_from(&mut self, range: &mut FileRange, len: usize) {
+        self.reads.push((self.pieces.len(), FileRange { len, ..range.clone() }));
+        self.pieces.push(Bytes::new());
+        self.read_bytes += len;
+        range.position += len as u64;
+        range.len -= len;
+    }
+
+    async fn read(&mut self) -> io::Result<()> {
+        let reads = self.reads.iter().map(|(_, at)| at.file.read_at(at.position, at.len));
+        for (bytes, (place, range)) in try_join_all(reads).await?.into_iter().zip(&self.reads) {
+            if bytes.len() < range.len {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+            self.pieces[*place] = bytes;
+        }
+        Ok(())
+    }
+}
+
+impl Piece {
+    fn len(&self) -> usize {
+        match self {
+            Self::Bytes(bytes) => bytes.len(),
+            Self::File(range) => range.len,
+        }
+    }
+}
+
 impl Socket {
     /// Sends all the pieces. After an error the stream is broken, and must be closed.
     pub async fn send(&self, pieces: Vec<Piece>) -> io::Result<()> {
+        if let Some(tls) = &self.tls {
+            return Box::pin(self.send_encrypted(tls, pieces.into())).await;
+        }
         let mut run = Run::default();
         for piece in pieces {
             match piece {
@@ -63,36 +121,44 @@ impl Socket {
         self.send_run(run, 0).await
     }
 
+    async fn send_encrypted(&self, tls: &Tls, mut pieces: VecDeque<Piece>) -> io::Result<()> {
+        let mut left: usize = pieces.iter().map(Piece::len).sum();
+        while left > 0 {
+            let wanted = left.min(READ_AHEAD_BYTES);
+            let charge = ENCRYPTED.with(|budget| budget.try_take(wanted));
+            let len = if charge.is_some() { wanted } else { wanted.min(RECORD_BYTES) };
+            left -= len;
+            let mut run = Run::take(&mut pieces, len);
+            if !run.reads.is_empty() {
+                run.read().await?;
+            }
+            let records = tls.session().encrypt(&run.pieces)?;
+            run = Run { pieces: vec![records.into()], ..Run::default() };
+            self.send_run(run, if left > 0 { libc::MSG_MORE } else { 0 }).await?;
+        }
+        tls.session().is_sending = false;
+        Ok(())
+    }
+
     async fn send_range(&self, run: &mut Run, mut range: FileRange) -> io::Result<()> {
-        if range.len >= SPLICE_BYTES_MIN
-            && let Some(pipe) = Pipe::take()
-        {
+        // A disk that hangs may have taken every sender, and must not stop the others' readers.
+        if range.len >= SEND_FILE_BYTES_MIN && helper::has_free_sender() {
             self.send_run(std::mem::take(run), libc::MSG_MORE).await?;
-            return pipe.splice(range, self).await;
+            return self.send_file(range).await;
         }
         while range.len > 0 {
             if run.read_bytes >= READ_AHEAD_BYTES {
                 self.send_run(std::mem::take(run), libc::MSG_MORE).await?;
             }
             let len = range.len.min(READ_AHEAD_BYTES);
-            run.reads.push((run.pieces.len(), FileRange { len, ..range.clone() }));
-            run.pieces.push(Bytes::new());
-            run.read_bytes += len;
-            range.position += len as u64;
-            range.len -= len;
+            run.take_from(&mut range, len);
         }
         Ok(())
     }
 
     async fn send_run(&self, mut run: Run, flags: libc::c_int) -> io::Result<()> {
         if !run.reads.is_empty() {
-            let reads = run.reads.iter().map(|(_, at)| at.file.read_at(at.position, at.len));
-            for (bytes, (place, range)) in try_join_all(reads).await?.into_iter().zip(&run.reads) {
-                if bytes.len() < range.len {
-                    return Err(io::ErrorKind::UnexpectedEof.into());
-                }
-                run.pieces[*place] = bytes;
-            }
+            run.read().await?;
         }
         // Left to wait by itself, a send to a half-closed peer ends up blocking a kernel worker.
         let flags = flags | libc::MSG_NOSIGNAL | libc::MSG_DONTWAIT;

@@ -1,6 +1,6 @@
 //! The broker settings that take effect.
 
-use super::{CLEANUP_POLICIES, COMPRESSION_TYPES, HOUR_MS, INT_MAX, LONG_MAX, TIMESTAMP_TYPES};
+use super::{CLEANUP_POLICIES, COMPRESSION_TYPES, HOUR_MS, LONG_MAX, TIMESTAMP_TYPES};
 use crate::config::setting::Effect::Honoured;
 use crate::config::setting::{Section, boolean, int, list, long, string};
 use crate::config::value::Check::{MinusOneOrBetween, NotEmpty, NotZero, OneOfAnyCase};
@@ -40,7 +40,7 @@ pub(super) const SECTIONS: &[Section] = &[
         int("controller.quorum.election.timeout.ms").or("1000").at_least(0)
             .help("How long a voter waits for a silent controller before it stands for election."),
         boolean("shard.rescue.hold").or("false").dynamic().unlisted()
-            .help("While it is true, retention and compaction delete nothing, and no unclean election is automatic. A rescue of the quorum sets it for all brokers."),
+            .help("While it is true, retention and compaction delete nothing, and no unclean election is automatic. A rescue of the quorum, or an import, sets it for all brokers."),
         boolean("controlled.shutdown.enable").or("true")
             .help("Whether a broker that is told to stop first hands over the partitions that it leads."),
         boolean("auto.leader.rebalance.enable").or("true")
@@ -51,6 +51,8 @@ pub(super) const SECTIONS: &[Section] = &[
     Section { title: "Replication", effect: Honoured, help: "", rows: &[
         string("inter.broker.listener.name")
             .help("The listener that followers fetch from, and on ZooKeeper the one where brokers reach the controller. Without it, the one named `PLAINTEXT`, or else the only one."),
+        string("security.inter.broker.protocol").or("PLAINTEXT").one_of(&security::SecurityProtocol::NAMES)
+            .help("Another way to name that listener, if its name is that of its protocol. Only one of the two may be set."),
         long("replica.lag.time.max.ms").or("30000").between(1, i32::MAX as i64)
             .help("A follower that has not caught up for this long leaves the in-sync set."),
         int("replica.fetch.wait.max.ms").or("500").at_least(0)
@@ -72,7 +74,7 @@ pub(super) const SECTIONS: &[Section] = &[
         list("shard.control.cores").unlisted()
             .help("The CPUs for the control thread, which accepts connections and runs the controller and the heartbeats. Without it, those of the shards."),
         list("shard.worker.cores").unlisted()
-            .help("The CPUs for the kernel's workers, which write, sync and splice files. A shard uses those on its own NUMA node, if there are any. Without it, those of the shards."),
+            .help("The CPUs for the kernel's workers, which write, sync and send files. A shard uses those on its own NUMA node, if there are any. Without it, those of the shards."),
         string("shard.log.dir.cores").unlisted()
             .help("For entries of `log.dirs`, the CPUs whose shards own its partitions, such as `/a:0-3,8,/b:4-7`. A directory that is left out may have any shard."),
         long("shard.memory.bytes").or("268435456").at_least(4_194_304).unlisted()
@@ -88,7 +90,7 @@ pub(super) const SECTIONS: &[Section] = &[
         list("advertised.listeners")
             .help("The address that each listener's clients are told to use. Without one, the listener's own, or the machine's host name if it listens on every interface."),
         string("listener.security.protocol.map").or("SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT").dynamic()
-            .help("Each listener's protocol, as `NAME:PROTOCOL`. Every listener in use must map to `PLAINTEXT`."),
+            .help("Each listener's protocol, as `NAME:PROTOCOL`. The protocols are `PLAINTEXT`, `SSL`, `SASL_PLAINTEXT` and `SASL_SSL`."),
         string("host.name").unlisted()
             .help("Kafka 2's host to listen on, used if `listeners` is not set."),
         int("port").between(0, 65_535).unlisted()
@@ -99,8 +101,6 @@ pub(super) const SECTIONS: &[Section] = &[
             .help("Kafka 2's port for clients, used if `advertised.listeners` is not set."),
         long("connections.max.idle.ms").or("600000")
             .help("Close a connection that has been idle for this long; negative for never."),
-        int("max.connections").or(INT_MAX).at_least(0).dynamic()
-            .help("The most client connections that are open at once."),
         int("socket.listen.backlog.size").or("50").at_least(1)
             .help("How many connections may wait to be accepted. It applies only if set."),
         int("socket.receive.buffer.bytes").or("102400").check(MinusOneOrBetween(1, i32::MAX as i64))

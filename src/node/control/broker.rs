@@ -202,6 +202,8 @@ impl<H: Host, Q: Quorum> Broker<H, Q> {
         self.link.list(&ports.endpoints()).await;
         self.catch_up(&mut feed, offset).await?;
         while !self.apply(&feed, &mut layout).await? {}
+        let dynamic = feed.image.broker_configs(self.settings.node_id);
+        self.settings.tls.adopt(dynamic).await.map_err(Fatal::DynamicTls)?;
         tracing::info!("registered as broker {} of cluster {cluster_id:?}", self.settings.node_id);
         Ok((feed, layout))
     }

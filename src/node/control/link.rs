@@ -32,7 +32,7 @@ pub(super) struct Link<H: Host, Q> {
     /// Differs for each start of the process.
     pub(super) incarnation: Uuid,
     cluster_id: RefCell<Option<Str>>,
-    local: Option<Rc<Service<H, Q>>>,
+    pub(super) local: Option<Rc<Service<H, Q>>>,
     /// Says who the controller is. Without it, the voters are asked in turn.
     ensemble: Option<Ensemble<H>>,
     pub(super) controllers: Controllers,
@@ -72,17 +72,23 @@ impl<H: Host, Q: Quorum> Link<H, Q> {
         (self.settings.session_timeout / 3).min(Duration::from_secs(3))
     }
 
-    /// For how long no voter has answered.
+    /// For how long no controller has answered.
     pub(super) fn silence(&self) -> Duration {
         self.host.now() - self.last_answer.get()
+    }
+
+    pub(super) fn is_cut_off(&self) -> bool {
+        self.silence() > self.settings.session_timeout
     }
 
     /// On ZooKeeper, shows a broker that has registered among `/brokers/ids`.
     pub(super) async fn list(&self, endpoints: &[Endpoint]) {
         let Some(ensemble) = &self.ensemble else { return };
         let address = |at: &Endpoint| Server { host: at.host.to_string(), port: at.port };
-        let endpoints =
-            Vec::from_iter(endpoints.iter().map(|at| (at.listener.clone(), address(at))));
+        let listed = |at: &Endpoint| {
+            (at.listener.clone(), self.settings.protocol(&at.listener), address(at))
+        };
+        let endpoints = Vec::from_iter(endpoints.iter().map(listed));
         let Settings { node_id, rack, .. } = &*self.settings;
         ensemble.list(Listing::new(*node_id, &endpoints, rack.as_deref())).await;
     }
@@ -141,7 +147,10 @@ impl<H: Host, Q: Quorum> Link<H, Q> {
             if let Some((epoch, controller)) = ensemble.controller() {
                 let address = Address { host: controller.host, port: controller.port };
                 match self.attempt_elected(ensemble, &address, controller.incarnation, call).await {
-                    Ok(Reply::Answered(answered)) => return answered,
+                    Ok(Reply::Answered(answered)) => {
+                        self.last_answer.set(self.host.now());
+                        return answered;
+                    }
                     Ok(Reply::NotActive(_)) => {}
                     Err(error) => {
                         if error.is_gone() {
@@ -287,12 +296,13 @@ impl<H: Host, Q: Quorum> Link<H, Q> {
             let cluster_id = self.cluster_id.borrow().clone();
             let (purpose, generation) = (Purpose::Controller, self.controllers.roll().generation);
             let hello = Hello { purpose, node_id, cluster_id, generation, ..Hello::default() };
+            let credentials = || peer::Credentials::of(&self.settings);
             let mut channel = match (idle, incarnation) {
                 (Some(channel), _) => channel,
                 (None, Some(wanted)) => {
-                    peer::connect_to(&self.host, address, hello, wanted).await?
+                    peer::connect_to(&self.host, &credentials(), address, hello, wanted).await?
                 }
-                (None, None) => peer::connect(&self.host, address, hello).await?,
+                (None, None) => peer::connect(&self.host, &credentials(), address, hello).await?,
             };
             channel.sender.send(call).await.map(|()| channel)
         };

@@ -180,7 +180,8 @@ impl<H: Host, Q: Quorum> Service<H, Q> {
         let address = Address { host: endpoint.host.clone(), port: endpoint.port };
         let own =
             Hello { purpose: Purpose::Probe, node_id: self.settings.node_id, ..Hello::default() };
-        let probe = peer::connect_to(&self.host, &address, own, broker.incarnation);
+        let credentials = peer::Credentials::of(&self.settings);
+        let probe = peer::connect_to(&self.host, &credentials, &address, own, broker.incarnation);
         matches!(timeout(&self.host, PROBE_PATIENCE, probe).await, Some(Err(error)) if error.is_gone())
     }
 }

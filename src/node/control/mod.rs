@@ -80,6 +80,8 @@ pub(crate) enum Fatal {
     Refused(PeerError),
     #[error("this node belongs to cluster {own:?}, and its controllers to cluster {theirs:?}")]
     OtherCluster { own: Str, theirs: Str },
+    #[error("a dynamic setting cannot be used: {0} Mend that, or delete it through another broker")]
+    DynamicTls(String),
     #[error("cannot listen for clients: {0}")]
     Listen(io::Error),
     #[error("some logs could not be synced for lack of room; the next start will check them")]

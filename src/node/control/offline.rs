@@ -25,7 +25,7 @@ pub(crate) async fn found_quorum(
     let path = directories.quorum_path();
     let refusal = |problem| Err(Fatal::Directory { path: path.to_owned(), problem });
     for (address, Hello { cluster_id, .. }) in
-        answering(host, super::bootstrap_servers(settings)).await
+        answering(host, settings, super::bootstrap_servers(settings)).await
     {
         if let Some(id) = cluster_id {
             return refusal(format!(
@@ -64,8 +64,10 @@ pub(crate) async fn plan_rescue<H: Host>(
     let logged = rescue.others().into_iter().filter_map(|(_, address)| address);
     let others = logged.chain(named).chain(super::bootstrap_servers(settings)).collect();
     let is_kin = |id: &Option<Str>| *id == rescue.cluster_id();
-    if let Some((address, Hello { node_id, .. })) =
-        answering(host, others).await.into_iter().find(|(_, hello)| is_kin(&hello.cluster_id))
+    if let Some((address, Hello { node_id, .. })) = answering(host, settings, others)
+        .await
+        .into_iter()
+        .find(|(_, hello)| is_kin(&hello.cluster_id))
     {
         return refusal(format!(
             "is not the last of its quorum: controller {node_id} runs at {address}. If most voters \
@@ -86,11 +88,18 @@ pub(crate) async fn plan_rescue<H: Host>(
     Ok(rescue)
 }
 
-async fn answering(host: &impl Host, addresses: Vec<Address>) -> Vec<(Address, Hello)> {
+async fn answering(
+    host: &impl Host,
+    settings: &Settings,
+    addresses: Vec<Address>,
+) -> Vec<(Address, Hello)> {
+    let credentials = peer::Credentials::of(settings);
     let probe = async |address: Address| {
         let own = Hello { purpose: Purpose::Probe, node_id: BrokerId::NONE, ..Hello::default() };
         let channel =
-            timeout(host, PROBE_PATIENCE, peer::connect(host, &address, own)).await?.ok()?;
+            timeout(host, PROBE_PATIENCE, peer::connect(host, &credentials, &address, own))
+                .await?
+                .ok()?;
         Some((address, channel.remote))
     };
     join_all(addresses.into_iter().map(probe)).await.into_iter().flatten().collect()

@@ -7,7 +7,7 @@ use protocol::{BrokerId, Str};
 
 use super::consensus::ELECTION_TICKS;
 use super::log::Checkpoint;
-use crate::peer::{Address, Generation};
+use crate::peer::{Address, Credentials, Generation};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct RaftConfig {
@@ -22,6 +22,7 @@ pub(crate) struct RaftConfig {
     pub(crate) bootstrap: Vec<Address>,
     /// Where this node is reached, unless `voters` says.
     pub(crate) address: Option<Address>,
+    pub(crate) credentials: Credentials,
     /// Whether it asks for a vote when it first joins.
     pub(crate) auto_join: bool,
     /// Whether this node's other directories have been in a cluster. It then founds no new one.

@@ -169,7 +169,8 @@ async fn connect<H: Host>(
     purpose: Purpose,
 ) -> Result<Channel<H>, PeerError> {
     let Shared { host, config, .. } = shared;
-    let connecting = peer::connect(host, address, Hello { purpose, ..shared.hello() });
+    let own = Hello { purpose, ..shared.hello() };
+    let connecting = peer::connect(host, &config.credentials, address, own);
     let channel = timeout(host, config.election_timeout, connecting).await;
     let channel = channel.unwrap_or(Err(PeerError::Silent))?;
     shared.check_generation(&channel.remote).await.map(|()| channel)

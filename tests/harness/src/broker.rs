@@ -14,6 +14,7 @@ use crate::eventually;
 use crate::{Client, Process, Settings, Signal};
 
 const SERVING: &str = "serving clients on PLAINTEXT://";
+const STATUS: &str = "status and metrics are at http://";
 
 /// A broker on two shards, with a loopback host and a data directory of its own.
 pub struct Broker {
@@ -45,6 +46,9 @@ impl Broker {
         };
         broker.set("listeners", &format!("PLAINTEXT://{}:0", own_loopback()));
         broker.set("log.dirs", "data");
+        broker.set("status.listener", "127.0.0.1:0");
+        // On a busy machine anything may be slow, and some tests allow no warning.
+        broker.set("status.slow.ms", "600000");
         broker.set("shard.cores", &cores(2));
         for (name, value) in settings {
             broker.set(name, value);
@@ -62,6 +66,12 @@ impl Broker {
     pub fn unset(&mut self, name: &str) -> &mut Self {
         self.settings.remove(name);
         self
+    }
+
+    /// The hosts of its listeners.
+    pub fn hosts(&self) -> Vec<&str> {
+        let addresses = self.setting("listeners").split(',').filter_map(|it| it.split_once("://"));
+        addresses.filter_map(|(_, address)| Some(address.rsplit_once(':')?.0)).collect()
     }
 
     pub(crate) fn setting(&self, name: &str) -> &str {
@@ -167,6 +177,14 @@ impl Broker {
 
     pub fn address(&self) -> SocketAddr {
         self.address.expect("the broker has not served yet")
+    }
+
+    /// Where the latest run serves HTTP. It waits until it does.
+    #[track_caller]
+    pub fn status_address(&self) -> SocketAddr {
+        let line = self.wait_for_line(STATUS);
+        let address = line.split_once(STATUS).and_then(|(_, rest)| rest.split('/').next());
+        address.and_then(|it| it.parse().ok()).expect("the line has an address")
     }
 
     #[track_caller]

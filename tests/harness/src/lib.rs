@@ -3,21 +3,30 @@
 //! Whatever goes wrong here panics, which fails the test and prints the logs of its processes.
 
 mod address;
+mod authority;
 mod broker;
 mod client;
 mod cluster;
 mod command;
+mod http;
 mod kafka;
+mod login;
+mod metrics;
 mod process;
+mod transport;
 mod wait;
 mod zookeeper;
 
 pub use address::free_address;
+pub use authority::{Authority, Certificate};
 pub use broker::Broker;
 pub use client::Client;
 pub use cluster::{Cluster, Metadata, PartitionState};
 pub use command::{Finished, Run};
+pub use http::http_get;
 pub use kafka::Kafka;
+pub use login::{Issuer, jaas, password, plain_users, scram_users};
+pub use metrics::Metrics;
 pub use process::Process;
 pub use rustix::process::Signal;
 pub use wait::{PATIENCE, eventually, eventually_some};
