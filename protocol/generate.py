@@ -375,7 +375,11 @@ def module(
     declarations = "\n\n".join(struct.declaration() for struct in structs)
     return (
         f"//! {subject}. {NOTICE}\n\n"
-        + ("use std::ops::RangeInclusive;\n\n" if "RangeInclusive" in implementation else "")
+        + (
+            "use std::ops::RangeInclusive;\n\n"
+            if "RangeInclusive" in implementation
+            else ""
+        )
         + ("use bytes::Bytes;\n\n" if "Bytes" in types else "")
         + f"use crate::{{{', '.join(sorted(imports | types & CRATE_TYPES))}}};\n\n"
         f"{implementation}\n\n"
@@ -499,7 +503,11 @@ def rustfmt(source: str) -> str:
 
 def generate(names: list[str], schemas: dict[str, Json]) -> dict[str, str]:
     apis = [name for name in names if f"{name}Request" in schemas]
-    sources = {"mod": index_module(sorted([*names, *RECORDS, "kraft_log"], key=snake_case), apis)}
+    sources = {
+        "mod": index_module(
+            sorted([*names, *RECORDS, "kraft_log"], key=snake_case), apis
+        )
+    }
     sources["kraft_log"] = kraft_module(schemas)
     for name, records in RECORDS.items():
         sources[name] = records_module(name, records, schemas)

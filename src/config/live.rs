@@ -15,7 +15,6 @@ const BACKOFF_MS_MIN: u64 = 10;
 /// The amounts are for all the shards together.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct LiveSettings {
-    pub connections_max: usize,
     pub producer_expiry_ms: i64,
     /// Whether a transaction's write of the original protocol must be to a partition that was added.
     pub verifies_partitions: bool,
@@ -29,7 +28,6 @@ impl Layers<'_> {
         let backoff_ms: u64 = self.current("log.cleaner.backoff.ms").integer();
         let key_map_bytes = self.current("log.cleaner.dedupe.buffer.size").integer_if_fits();
         LiveSettings {
-            connections_max: self.current("max.connections").integer(),
             producer_expiry_ms: self.current("producer.id.expiration.ms").integer(),
             verifies_partitions: self
                 .current("transaction.partition.verification.enable")
@@ -40,7 +38,7 @@ impl Layers<'_> {
         }
     }
 
-    pub(super) fn is_held(&self) -> bool {
+    pub fn is_held(&self) -> bool {
         self.current(RESCUE_HOLD).boolean()
     }
 }

@@ -30,7 +30,7 @@ pub(super) fn image(cluster_id: &Str, cluster: &Cluster, findings: &mut Vec<Find
 }
 
 /// The id of an imported broker's first directory. A broker that was started without its import
-/// finds that directory missing, and so does not replace its only replicas by empty ones.
+/// finds that directory missing, and so does not give up what only it had.
 pub(super) fn directory_id(cluster_id: &str, id: BrokerId) -> Uuid {
     let hash = SipHasher13::new().hash(format!("import {cluster_id} {id}").as_bytes());
     Uuid::from_random(hash.as_u128())

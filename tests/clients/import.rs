@@ -76,7 +76,9 @@ fn a_kafka_cluster_is_carried_over_with_its_clients() {
             node.wait_until_serving();
         }
     };
-    start(&[2, 3, 4]);
+    start(&[2, 4]);
+    assert!(site.node(3).command().finish("").stderr.contains("lacks what this broker led"));
+    start(&[3]);
     let partitions = |name: &str| {
         let request = MetadataRequest { topics: None, ..Default::default() };
         let mut topics =

@@ -104,7 +104,9 @@ impl Pass {
         *budget -= slots.len().max(1);
 
         let retention = match &group.membership {
-            _ if !self.expires => Retention::Suspended,
+            _ if !self.expires || step.image.layers(step.settings).is_held() => {
+                Retention::Suspended
+            }
             Membership::Classic(group) => group.retention(),
             Membership::Consumer(_) => Retention::FromCommit,
         };

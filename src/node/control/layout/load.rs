@@ -40,6 +40,17 @@ impl<H: Host> Layout<H> {
         let mut directory_ids = Vec::from_iter(directories.online_logs().map(|(_, it)| it.id));
         let known = last_registration.iter().flat_map(|broker| &broker.directories);
         let absent = Vec::from_iter(known.filter(|id| !directory_ids.contains(id)).copied());
+        // Only an import leaves a registration that no process has made.
+        if registered.is_some_and(|broker| broker.incarnation == Uuid::ZERO)
+            && !absent.is_empty()
+            && image.layers(&self.settings).is_held()
+            && image.partitions().any(|(_, state)| state.eligible == [own_id])
+        {
+            return Err(directories.logs()[0].refusal(
+                "lacks what this broker led under Kafka: empty it and run `shardlog import`, or \
+                 give that data up by `shardlog quorum release`",
+            ));
+        }
         let is_any_offline = directory_ids.len() < directories.logs().len();
         let is_whole = |place: usize| {
             let directory = &directories.logs()[place];
