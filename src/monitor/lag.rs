@@ -21,14 +21,16 @@ pub(super) fn describe_groups(
     scope: Scope,
     mut inquire: impl FnMut(Inquiries) -> Option<Findings>,
 ) {
-    let mut silent = BTreeSet::new();
-    let mut ask = |inquiries: Inquiries| -> Vec<(BrokerId, DescribeProgressResponse)> {
+    let (mut silent, mut lacking) = (BTreeSet::new(), BTreeSet::new());
+    let mut ask = |mut inquiries: Inquiries| -> Vec<(BrokerId, DescribeProgressResponse)> {
+        // No broker is waited for twice.
+        inquiries.retain(|(id, _)| !silent.contains(&id.0));
         let asked: Vec<_> = inquiries.iter().map(|(id, _)| (*id, None)).collect();
         let findings = if asked.is_empty() { None } else { inquire(inquiries) }.unwrap_or(asked);
-        let is_lacking = |response: &Option<DescribeProgressResponse>| {
-            response.as_ref().is_none_or(|it| it.lacks_groups)
-        };
-        silent.extend(findings.iter().filter(|(_, it)| is_lacking(it)).map(|(id, _)| id.0));
+        for (id, response) in &findings {
+            silent.extend(response.is_none().then_some(id.0));
+            lacking.extend(response.as_ref().filter(|it| it.lacks_groups).map(|_| id.0));
+        }
         findings.into_iter().filter_map(|(id, response)| Some((id, response?))).collect()
     };
 
@@ -59,7 +61,7 @@ pub(super) fn describe_groups(
     // While a coordinator changes brokers, both may answer.
     snapshot.groups.sort_by(|a, b| a.name.cmp(&b.name));
     snapshot.groups.dedup_by(|a, b| a.name == b.name);
-    snapshot.silent_brokers = silent.into_iter().collect();
+    snapshot.silent_brokers = silent.union(&lacking).copied().collect();
 }
 
 fn partitions<'a>(image: &'a Image, topic: &str) -> &'a [Partition] {

@@ -1,5 +1,5 @@
 //! Gathers a node's snapshots, on a thread that may block. The other threads only copy out what they
-//! have counted, and one that is stuck delays a snapshot once, and briefly.
+//! have counted, and one that is stuck delays a snapshot only briefly.
 
 mod asking;
 mod assembly;
@@ -20,6 +20,9 @@ use crate::node::{BROKER_PATIENCE, Census, Mailboxes, Outlook};
 /// How long the node's own threads have to answer.
 const THREAD_PATIENCE: Duration = Duration::from_secs(1);
 
+/// Open status pages share a snapshot for this long, so that they cannot keep a scrape waiting.
+const REUSE: Duration = Duration::from_secs(1);
+
 type Ways = Arc<Mailboxes<<Ring as Disk>::File>>;
 
 /// Filled in once the node has its id and its threads.
@@ -31,10 +34,32 @@ pub(crate) struct Monitor {
     started: (Instant, SystemTime),
     control: Respondent<Outlook>,
     shards: Vec<Respondent<Box<Census>>>,
+    /// The last in [`Scope::Cluster`], and when it was finished.
+    of_cluster: Option<(Instant, Snapshot)>,
 }
 
 impl Source for Monitor {
     fn snapshot(&mut self, scope: Scope) -> Snapshot {
+        if scope == Scope::Node {
+            return self.gather(scope);
+        }
+        let recent = self.of_cluster.take().filter(|(ended, _)| ended.elapsed() < REUSE);
+        let recent = recent.unwrap_or_else(|| {
+            let snapshot = self.gather(scope);
+            (Instant::now(), snapshot)
+        });
+        self.of_cluster.insert(recent).1.clone()
+    }
+}
+
+impl Monitor {
+    pub(crate) fn new(health: Health, subject: Subject) -> Self {
+        let started = (Instant::now(), SystemTime::now());
+        let (control, shards, of_cluster) = Default::default();
+        Self { health, subject, started, control, shards, of_cluster }
+    }
+
+    fn gather(&mut self, scope: Scope) -> Snapshot {
         let mut snapshot = Snapshot { node: self.describe_node(), ..Snapshot::default() };
         let subject = Arc::clone(&self.subject);
         let Some((settings, mailboxes)) = subject.get() else { return snapshot };
@@ -69,13 +94,6 @@ impl Source for Monitor {
             balance.flatten().inspect(|balance| assembly::balance(&mut snapshot, balance));
         }
         snapshot
-    }
-}
-
-impl Monitor {
-    pub(crate) fn new(health: Health, subject: Subject) -> Self {
-        let started = (Instant::now(), SystemTime::now());
-        Self { health, subject, started, control: Respondent::default(), shards: Vec::new() }
     }
 
     fn describe_node(&self) -> Node {

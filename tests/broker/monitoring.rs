@@ -67,8 +67,8 @@ fn a_status_port_that_was_chosen_must_be_usable() {
     let complaint = format!("error: cannot listen on status.listener {address}: ");
     assert!(!finished.status.success() && finished.stderr.contains(&complaint), "{finished:?}");
 
-    let mut malformed = prepare(&[("status.listener", "9644")]).command();
-    assert_refused(&mut malformed, &["status.listener", "host:port"]);
+    let malformed = prepare(&[("status.listener", "9644")]);
+    assert_refused(&mut malformed.command(), &["status.listener", "host:port"]);
     assert!(!start(&[("status.listener", "off")]).log().contains("http://"));
 }
 

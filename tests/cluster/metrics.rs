@@ -11,6 +11,7 @@ use protocol::messages::offset_commit::{
 use protocol::messages::produce::ProduceRequest;
 use protocol::records::BatchBuilder;
 use protocol::{ErrorCode, Offset, PartitionIndex};
+use serde_json::Value;
 
 use crate::records::{self, ACKS_ALL, VERSION};
 use crate::topics::{self, TOPIC};
@@ -60,6 +61,10 @@ fn a_coordinator_shows_lag_in_partitions_that_other_brokers_lead(store: Metadata
     eventually("the lag", || metrics(&cluster, coordinator).get(&lag) == Some(321.0));
     let other = coordinator % 3 + 1;
     assert_eq!(metrics(&cluster, other).get(&lag), None, "only the coordinator has it");
+    eventually("the lag on another broker's page", || {
+        let (_, report) = http_get(cluster.node(other).status_address(), "/page/report");
+        report.parse::<Value>().unwrap()["groups"]["rows"][0]["lag"] == 321
+    });
 
     cluster.kill(&[other]);
     eventually("the lag of the partitions that are left", || {
