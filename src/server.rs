@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use protocol::Str;
 use shards::mailbox::Receiver;
+use status::Health;
 
 use crate::api::{Accepted, Acceptor, Api, Entrance};
 use crate::config::Settings;
@@ -18,7 +19,8 @@ use crate::node::{
 pub(crate) struct Server<H: Host> {
     pub(crate) control: ControlThread<H>,
     pub(crate) shards: Vec<ShardThread<H>>,
-    /// For asking it to stop.
+    pub(crate) settings: Arc<Settings>,
+    /// For asking it to stop, and how it is.
     pub(crate) mailboxes: Arc<Mailboxes<H::File>>,
 }
 
@@ -58,12 +60,13 @@ impl<H: Host> Server<H> {
         directories: Directories,
         shard_count: usize,
         descriptors_max: usize,
+        health: Health,
     ) -> Self {
         let settings = Arc::new(settings);
-        let (mailboxes, inboxes) = Mailboxes::new(shard_count, directories.disks());
-        let connections_max = Arc::clone(&mailboxes.connections_max);
+        let (mailboxes, inboxes) = Mailboxes::new(shard_count, directories.disks(), health);
+        let image = Arc::clone(&mailboxes.image);
         let (acceptor, connections) =
-            Acceptor::new(&settings, shard_count, descriptors_max / 2, connections_max);
+            Acceptor::new(&settings, shard_count, descriptors_max / 2, image);
         let shard = |(inbox, connections)| ShardThread {
             settings: Arc::clone(&settings),
             mailboxes: Arc::clone(&mailboxes),
@@ -75,13 +78,13 @@ impl<H: Host> Server<H> {
         let shards = inboxes.shards.into_iter().zip(connections).map(shard).collect();
         let inbox = inboxes.control;
         let control = ControlThread {
-            settings,
+            settings: Arc::clone(&settings),
             directories,
             mailboxes: Arc::clone(&mailboxes),
             inbox,
             acceptor,
         };
-        Self { control, shards, mailboxes }
+        Self { control, shards, settings, mailboxes }
     }
 }
 

@@ -6,6 +6,7 @@
 
 mod background;
 mod budget;
+mod clock;
 mod doorbell;
 mod driver;
 pub mod fs;
@@ -14,6 +15,7 @@ pub mod mailbox;
 pub mod net;
 mod numa;
 mod ring;
+mod rounds;
 mod support;
 mod task;
 mod thread;
@@ -24,8 +26,11 @@ mod tests;
 
 pub use background::{SLICE, background_turn};
 pub use budget::{Budget, Charge, Priority};
+pub use clock::{recent_time, wall_ms};
 pub use driver::busy_time;
 pub use numa::node_of;
+pub use rounds::{Stall, Stalls, Stamp};
+pub use rounds::{fresh_stamp, stalls, stamp, start_timing, take_longest_stall};
 pub use support::{StartError, allowed_cores, check_support};
 pub use task::spawn;
 pub use thread::{Placement, Thread, start};

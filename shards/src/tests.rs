@@ -7,6 +7,7 @@ mod frames;
 mod lifetimes;
 mod mailbox;
 mod placement;
+mod rounds;
 mod scheduling;
 mod sending;
 

@@ -1,6 +1,6 @@
 //! ACLs in a cluster: they last, they reach every broker, and they bind the nodes themselves.
 
-use harness::{Broker, Cluster, Metadata, Settings, eventually};
+use harness::{Broker, Cluster, Metadata, Metrics, Settings, eventually};
 use protocol::ErrorCode;
 use protocol::messages::create_acls::{AclCreation, CreateAclsRequest};
 use protocol::messages::delete_acls::{DeleteAclsFilter, DeleteAclsRequest};
@@ -86,6 +86,8 @@ fn acls_outlast_snapshots_and_count_from_a_brokers_first_answer(store: Metadata)
     };
     cluster.start(&[3]);
     assert!(is_refused(cluster.node(3)));
+    let denied = || Metrics::of(cluster.node(3)).sum("shardlog_denied_requests_total");
+    eventually("its count", || denied() >= 1.0);
     let line = cluster.node(3).wait_for_line("denied Write on Topic");
     assert!(line.contains(TOPIC) && line.contains("to User:ANONYMOUS from 127."), "{line}");
 

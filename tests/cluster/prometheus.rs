@@ -19,9 +19,14 @@ const DEPLOY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy");
 const HOSTILE_GROUPS: [&str; 3] =
     ["a\"} 1\nshardlog_ready{x=\"", "back\\slash\\", "<script>\r\t\u{1b}[0m 🦀"];
 
-/// They depend on the machine that the test runs on.
-const OF_THE_MACHINE: [&str; 4] =
-    ["ShardlogDiskFilling", "ShardlogShardSaturated", "ShardlogShardStalling", "ShardlogNodeStuck"];
+/// They depend on the machine that the test runs on: on a fast one, the groups soon fall far behind.
+const OF_THE_MACHINE: [&str; 5] = [
+    "ShardlogDiskFilling",
+    "ShardlogGroupFallingBehind",
+    "ShardlogNodeStuck",
+    "ShardlogShardSaturated",
+    "ShardlogShardStalling",
+];
 
 struct Prometheus {
     address: SocketAddr,

@@ -172,6 +172,7 @@ impl<H: Host> Partition<H> {
             let mut appended = Appended::new(batch, || origin.clone());
             let batch = &appended.batch;
             appended.aborted = self.replica.borrow_mut().replay(&batch.header, batch.marker());
+            self.meter.replicated(appended.batch.header.size_bytes());
             self.append(appended);
         }
         // A batch may be cut off at the end, but never stands so alone.

@@ -7,6 +7,7 @@ mod clean;
 mod coordinate;
 mod damage;
 mod follow;
+mod meter;
 mod moving;
 mod produce;
 mod query;
@@ -43,6 +44,7 @@ use writer::Work;
 use super::disks::Volume;
 use super::load::Traffic;
 use super::message::ControlMessage;
+use super::meters::TopicMeter;
 use super::shard::Shard;
 use crate::config::{Settings, TopicConfig};
 use crate::controller::{Change, Proposal};
@@ -74,6 +76,7 @@ pub(super) struct Partition<H: Host> {
     producer_count: Cell<usize>,
     /// Since the shard last took a sample.
     pub(super) traffic: Cell<Traffic>,
+    meter: Rc<TopicMeter>,
     has_left: Cell<bool>,
     is_ticking: Cell<bool>,
     doubts: RefCell<Doubts>,
@@ -111,6 +114,7 @@ impl<H: Host> Partition<H> {
             control: shard.mailboxes.control.clone(),
             shard: Rc::downgrade(shard),
             id,
+            meter: shard.meters.topic(&topic),
             topic,
             volume: Rc::clone(shard.volume(log.path())),
             log,

@@ -17,6 +17,7 @@ use crate::coordinator::{AnyCall, Transactional};
 use crate::host::Host;
 use crate::log::{Appended, Origin};
 use crate::node::message::Part;
+use crate::node::meters::Passage;
 use crate::node::scatter::Refusable;
 use crate::node::shard::Shard;
 use crate::replica::{Accepted, Gate};
@@ -56,6 +57,8 @@ pub(crate) enum Produced {
         base_offset: Offset,
         append_time_ms: i64,
         start_offset: Offset,
+        /// See [`Passage::until`].
+        passage_us: [u32; 3],
     },
     Refused(ErrorCode, Option<LeaderHint>),
     /// The batch itself is at fault.
@@ -85,8 +88,8 @@ pub(in crate::node) fn produce<H: Host>(
     Part { items, reply }: Part<Batch, Produced>,
 ) {
     let unanswered = items.iter().map(|_| Produced::refused(ErrorCode::NOT_LEADER_OR_FOLLOWER));
-    let answers =
-        Rc::new(Answers { answers: RefCell::new(unanswered.collect()), reply: Some(reply) });
+    let (answers, passage) = (RefCell::new(unanswered.collect()), Passage::new(shard.host.stamp()));
+    let answers = Rc::new(Answers { answers, reply: Some(reply), passage });
     let origin = LazyCell::new(|| Origin::new(buffer_capacity));
     for (place, (id, batch)) in items.into_iter().enumerate() {
         let (source, slot) = (source.clone(), Slot(Rc::clone(&answers), place));
@@ -103,6 +106,7 @@ pub(in crate::node) fn produce<H: Host>(
 struct Answers {
     answers: RefCell<Vec<Produced>>,
     reply: Option<oneshot::Sender<Vec<Produced>>>,
+    passage: Passage,
 }
 
 impl Drop for Answers {
@@ -246,6 +250,7 @@ impl<H: Host> Partition<H> {
                 return false;
             }
         };
+        slot.0.passage.admitted.set(self.host.stamp());
         let waiting = Waiting { base_offset, next_offset, append_time_ms, acks, slot };
         self.produces.borrow_mut().writing.push_back(waiting);
         is_duplicate
@@ -255,6 +260,7 @@ impl<H: Host> Partition<H> {
     pub(super) fn append_own(self: &Rc<Self>, batch: Appended) {
         #[cfg(test)]
         crate::node::inspection::show_batch(self.id, &batch.batch);
+        self.meter.appended(batch.batch.header.record_count, batch.batch.header.size_bytes());
         self.append(batch);
     }
 
@@ -332,6 +338,7 @@ impl<H: Host> Partition<H> {
         while let Some(waiting) =
             produces.writing.pop_front_if(|w| w.next_offset <= replica.end_offset())
         {
+            waiting.slot.0.passage.written.set(self.host.stamp());
             match waiting.acks {
                 Acks::All { .. } if !is_committed(&waiting) => {
                     produces.replicating.push_back(waiting)
@@ -371,7 +378,8 @@ impl<H: Host> Partition<H> {
 
     fn acknowledge(&self, Waiting { base_offset, append_time_ms, slot, .. }: Waiting) {
         let start_offset = self.log.start_offset();
-        slot.answer(Produced::Stored { base_offset, append_time_ms, start_offset });
+        let passage_us = slot.0.passage.until(self.host.stamp());
+        slot.answer(Produced::Stored { base_offset, append_time_ms, start_offset, passage_us });
     }
 
     fn refusal(&self, error: ErrorCode) -> Produced {

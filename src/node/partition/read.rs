@@ -92,6 +92,7 @@ pub(crate) struct Read<F> {
     pub(in crate::node) is_quiet: bool,
     /// What this adds to the buffers that the reply keeps alive.
     pub(in crate::node) held_bytes: usize,
+    pub(in crate::node) disk_us: u32,
 }
 
 impl<F> Refusable for Read<F> {
@@ -111,6 +112,7 @@ impl<F> Refusable for Read<F> {
             is_urgent: true,
             is_quiet: false,
             held_bytes: 0,
+            disk_us: 0,
         }
     }
 }
@@ -349,7 +351,12 @@ impl<H: Host> Partition<H> {
         let generation = self.log.generation();
         read.fetched = match self.log.read_memory(span, allowance) {
             Some(fetched) => fetched,
-            None => Box::pin(self.log.read_files(span, allowance)).await?,
+            None => {
+                let began = self.host.stamp();
+                let fetched = Box::pin(self.log.read_files(span, allowance)).await?;
+                read.disk_us = self.time(&self.volume.meter.reads, began);
+                fetched
+            }
         };
         if reader.reads_committed() && read.fetched.len > 0 {
             let aborted = Box::pin(self.log.aborted(span.from..read.fetched.next_offset)).await;

@@ -179,17 +179,21 @@ impl<H: Host> Partition<H> {
 
     async fn write_batches(self: &Rc<Self>, batches: &[Appended]) -> Result<(), DiskError> {
         let config = Arc::clone(&self.config.borrow());
+        let began = self.host.stamp();
         let rolled = self.log.append(batches, &config).await?;
+        self.time(&self.volume.meter.writes, began);
         self.work.borrow_mut().wants_checkpoint |= rolled;
         let end_offset = self.log.end_offset();
         let unsynced = (end_offset - self.log.synced_offset()) as u64;
         if config.flush_messages.is_some_and(|count| unsynced >= count)
             || config.syncs_every_write() && unsynced > 0
         {
+            let began = self.host.stamp();
             Box::pin(self.log.sync(Urgency::Foreground)).await?;
+            self.time(&self.volume.meter.syncs, began);
         }
         self.sync_in_time();
-        self.replica.borrow_mut().survived(end_offset, self.host.now());
+        self.replica.borrow_mut().survived(end_offset, self.host.recently().0);
         let bytes = batches.iter().map(|appended| appended.batch.header.size_bytes()).sum();
         self.count_appended(batches.len(), bytes);
         self.watchers.borrow_mut().appended(end_offset, bytes);
@@ -229,9 +233,11 @@ impl<H: Host> Partition<H> {
     }
 
     async fn checkpoint(self: Rc<Self>, point: RecoveryPoint) {
+        let began = self.host.stamp();
         if let Err(error) = self.log.checkpoint(point, Urgency::Background).await {
             self.fail(error);
         }
+        self.time(&self.volume.meter.syncs, began);
         self.queue(|work| work.is_checkpointing = false);
         self.progress.notify_relaxed(usize::MAX);
     }
@@ -268,10 +274,12 @@ impl<H: Host> Partition<H> {
     }
 
     async fn sync(self: &Rc<Self>, urgency: Urgency) {
+        let began = self.host.stamp();
         if let Err(error) = self.log.sync(urgency).await
             && self.log.has_failed()
         {
             self.fail(error);
         }
+        self.time(&self.volume.meter.syncs, began);
     }
 }

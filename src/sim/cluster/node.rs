@@ -159,8 +159,8 @@ async fn run(
     let mounts = settings.log_dirs.iter().map(mount).collect();
 
     let (settings, directories) = identify(&host, settings, mounts).await?;
-    let Server { control, shards, mailboxes } =
-        Server::<SimHost>::new(settings, directories, shard_count, descriptors_max);
+    let Server { control, shards, mailboxes, .. } =
+        Server::<SimHost>::new(settings, directories, shard_count, descriptors_max, <_>::default());
     for shard in shards {
         host.spawn(shard.run(host.clone()));
     }

@@ -12,6 +12,7 @@ use super::{Acks, Answers, Arrival, Offer, Produced, Produces, Slot, Waiting, Wr
 use crate::host::Host;
 use crate::metadata::PartitionId;
 use crate::node::message::{Message, Part};
+use crate::node::meters::Passage;
 use crate::node::partition::Partition;
 use crate::node::scatter::Refusable;
 
@@ -51,7 +52,8 @@ impl<H: Host> Partition<H> {
 
     pub(in crate::node::partition) fn unpack_produces(&self, unanswered: Vec<Unanswered>) {
         let unpack = |Unanswered { base_offset, next_offset, append_time_ms, acks, reply }| {
-            Waiting { base_offset, next_offset, append_time_ms, acks, slot: Slot::attach(reply) }
+            let slot = Slot::attach(reply, Passage::new(self.host.stamp()));
+            Waiting { base_offset, next_offset, append_time_ms, acks, slot }
         };
         self.produces.borrow_mut().writing.extend(unanswered.into_iter().map(unpack));
     }
@@ -79,8 +81,8 @@ impl Slot {
         reply
     }
 
-    fn attach(reply: Reply) -> Self {
+    fn attach(reply: Reply, passage: Passage) -> Self {
         let answers = RefCell::new(vec![Produced::refused(ErrorCode::NOT_LEADER_OR_FOLLOWER)]);
-        Self(Rc::new(Answers { answers, reply: Some(reply) }), 0)
+        Self(Rc::new(Answers { answers, reply: Some(reply), passage }), 0)
     }
 }
