@@ -178,8 +178,10 @@ mod tests {
         [&[tag, contents.len() as u8], contents].concat()
     }
 
-    /// Each attribute is a type, the tag of its value, and the value.
-    fn printed(parts: &[&[(&[u8], u8, &[u8])]]) -> String {
+    /// A type, the tag of its value, and the value.
+    type Attribute<'a> = (&'a [u8], u8, &'a [u8]);
+
+    fn printed(parts: &[&[Attribute]]) -> String {
         let attribute =
             |&(oid, tag, value): &_| der(0x30, &[der(6, oid), der(tag, value)].concat());
         let part = |part: &&[_]| der(0x31, &Vec::from_iter(part.iter().flat_map(attribute)));
@@ -189,7 +191,7 @@ mod tests {
 
     #[test]
     fn a_name_is_printed_as_java_prints_it() {
-        let several: &[&[(&[u8], _, &[u8])]] =
+        let several: &[&[Attribute]] =
             &[&[(DC, 22, b"org")], &[(CN, 19, b"a"), (OU, 12, b"b")], &[(EMAIL, 22, b"a@b")]];
         assert_eq!(printed(several), "1.2.840.113549.1.9.1=#1603614062,CN=a+OU=b,DC=org");
         for (tag, value, expected) in [
