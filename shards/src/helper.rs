@@ -53,6 +53,10 @@ pub(crate) async fn run_on_sender<T: Send + 'static>(
     run_on(&SENDERS, call).await
 }
 
+pub(crate) fn has_free_sender() -> bool {
+    SENDERS.with(|senders| senders.room.try_acquire().is_some())
+}
+
 async fn run_on<T: Send + 'static>(
     helper: &'static LocalKey<Helper>,
     call: impl FnOnce() -> io::Result<T> + Send + 'static,

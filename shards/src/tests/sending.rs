@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::net::Shutdown;
 
 use super::*;
-use crate::helper::SENDERS_MAX;
+use crate::helper::{self, SENDERS_MAX};
 use crate::net::{FileRange, KEPT_BYTES, Piece};
 use crate::spawn;
 
@@ -74,6 +74,21 @@ async fn check_stalled_readers(half_closed: bool, piece: fn(&File, &Bytes) -> Pi
 #[test]
 fn stalled_readers_of_ranges_hold_up_neither_a_write_nor_another_reader() {
     on_shard(async || check_stalled_readers(false, |file, all| range(file, 0, all.len())).await);
+}
+
+#[test]
+fn a_range_is_sent_while_every_sender_hangs() {
+    on_shard(async || {
+        let mut releases = Vec::new();
+        for _ in 0..SENDERS_MAX {
+            let (release, hang) = std::sync::mpsc::channel::<()>();
+            releases.push(release);
+            spawn(async { _ = helper::run_on_sender(move || Ok(hang.recv())).await });
+        }
+        until(|| !helper::has_free_sender()).await;
+        let file = file_of(&noise(MIB)).await;
+        assert!(deliver(vec![range(&file, 0, MIB)], false).await.0 == noise(MIB));
+    });
 }
 
 #[test]
