@@ -18,6 +18,11 @@ use crate::quota::{Account, QuotaKind, throttle_time_ms};
 /// How soon a muted connection notices that the quotas have changed, or that it has been closed.
 const NAP_MAX: Duration = Duration::from_millis(500);
 
+/// A producer that leaves instead of waiting runs up a debt, which others would pay without end. So
+/// a produce waits for at most this, or for as many requests of its own size as could be under way.
+const DEBT_MAX: Duration = Duration::from_secs(60);
+const OWED_REQUESTS_MAX: f64 = 64.0;
+
 /// From this version on, only brokers send it.
 const VERIFICATION_FROM: i16 = 4;
 
@@ -114,7 +119,7 @@ impl<H: Host> Context<'_, H> {
     pub(super) fn charge_produce(&self, wants_reply: bool) -> i32 {
         let Some((accounts, now)) = self.accounts() else { return 0 };
         let bytes = (SIZE_BYTES + self.frame.len()) as f64;
-        let for_bytes = accounts.produce.as_ref().map(|account| account.spend(bytes, now));
+        let for_bytes = accounts.produce.as_ref().map(|account| spend_bytes(account, bytes, now));
         let for_time = self.charge_time(&accounts, !wants_reply, now);
         self.throttle.mute(for_time.max(for_bytes.unwrap_or_default()), now)
     }
@@ -231,6 +236,16 @@ impl Ration {
     pub(super) fn throttle_time_ms(self) -> i32 {
         if let Self::Nothing { throttle_time_ms } = self { throttle_time_ms } else { 0 }
     }
+}
+
+fn spend_bytes(account: &Account, bytes: f64, now: Instant) -> Duration {
+    let wait = account.spend(bytes, now);
+    let owed = Duration::try_from_secs_f64(OWED_REQUESTS_MAX * bytes / account.limit.per_second);
+    let debt_max = owed.unwrap_or(Duration::MAX).max(DEBT_MAX);
+    if wait > debt_max {
+        account.bucket.forgive(account.limit, debt_max, now);
+    }
+    wait.min(debt_max)
 }
 
 fn raw_client_id(frame: &[u8]) -> &[u8] {

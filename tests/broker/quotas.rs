@@ -93,6 +93,16 @@ fn a_producers_connections_share_one_quota_and_are_not_read_until_it_is_lifted()
 }
 
 #[test]
+fn producers_that_leave_instead_of_waiting_keep_no_place_and_leave_a_bounded_debt() {
+    let broker = start(&[("quota.producer.default", "1000"), ("max.connections", "30")]);
+    broker.connect().create_topic("t", 1, &[]);
+    for _ in 0..40 {
+        connect(&broker, "limited").call(BY_NAME, &write(100_000));
+    }
+    assert_eq!(connect(&broker, "limited").call(BY_NAME, &write(1)).throttle_time_ms, 60_000);
+}
+
+#[test]
 fn a_consumer_in_debt_gets_an_empty_fetch_and_keeps_its_session() {
     let broker = start(&[("quota.consumer.default", "1")]);
     let mut admin = broker.connect();
