@@ -240,6 +240,11 @@ impl Change {
         for (name, text) in new.iter().filter(|&(name, text)| old.get(name) != Some(text)) {
             Scope::Broker.check(name, text).map_err(Refusal::invalid_request)?;
         }
+        let none = Overrides::new();
+        let (cluster, broker) =
+            if name.is_empty() { (&new, &none) } else { (layers.cluster, &new) };
+        let changed = Layers { cluster, broker, ..layers };
+        changed.check_some_address_is_admitted().map_err(Refusal::invalid_request)?;
         // Which replicas may lead depends on it, so all brokers must agree.
         let sets_min_isr = self.edits.iter().any(|edit| edit.name == "min.insync.replicas");
         if sets_min_isr && target != ConfigTarget::Cluster {

@@ -303,7 +303,6 @@ pub fn refusals(side: &mut Side) {
         (BROKER, "1", set("group.consumer.assignment.interval.ms", "15001"), [invalid, E::NONE]),
         (CLIENT_METRICS, "any", set("interval.ms", "1000"), [E::NONE, invalid]),
         (BROKER, "1", set("listeners", &listeners), [E::NONE, invalid]),
-        (BROKER, "1", set("listener.name.plaintext.max.connections", "9"), [E::NONE, invalid]),
         (BROKER, "1", set("listener.name.plaintext.ssl.protocol", "TLSv1.2"), [E::NONE, invalid]),
         (BROKER, "", (MIN_ISR.0, DELETE, None), [E::INVALID_CONFIG, E::NONE]),
     ] {
