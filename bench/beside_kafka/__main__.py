@@ -16,10 +16,13 @@ from . import (
     disturbance,
     failover,
     growth,
+    instructions,
     memory,
     moves,
     partitions,
     publish,
+    quota,
+    scrape,
     shards,
     speed,
     stock,
@@ -27,10 +30,10 @@ from . import (
 from .output import Failure, Kind, Table, markdown, print_table, say
 from .results import Results
 from .rig import ROOT, Rig, build_shardlog
-from .workloads import FEATURE_SETTINGS, FEATURES, SPEED, STUDIES
+from .workloads import FEATURE_SETTINGS, FEATURES, SPEED, STUDIES, TLS
 
 WORKLOADS = ["idle", *(workload.name for workload in SPEED + FEATURES), "failover"]
-WORKLOADS += STUDIES
+WORKLOADS += ["tls", *STUDIES]
 SETS = {"speed": SPEED, "features": FEATURES}
 
 
@@ -80,6 +83,7 @@ def plan(
     for workloads, settings in (
         (lone, ""),
         (replicated, ""),
+        (TLS if "tls" in names else [], ""),
         (features, FEATURE_SETTINGS),
     ):
         if workloads:
@@ -99,6 +103,9 @@ def plan(
         "disturbance": partial(disturbance.study, rig, args.backlog_mib, args.rounds),
         "moves": partial(moves.study, rig, args.moves),
         "growth": partial(growth.study, rig, args.growth_mib),
+        "instructions": partial(instructions.study, rig, args.rounds),
+        "quota": partial(quota.study, rig),
+        "scrape": partial(scrape.study, rig),
         "memory": partial(memory.study, rig, args.memory_seconds),
     }
     return parts + [

@@ -7,6 +7,7 @@ import random
 import re
 import signal
 import socket
+import ssl
 import struct
 import subprocess
 import tempfile
@@ -14,6 +15,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from .certificate import Certificate
 from .output import Failure, Kind, say
 from .results import figures_of
 from .rig import KAFKA, Rig, on_cores
@@ -27,6 +29,7 @@ listeners=PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller_port}
 controller.listener.names=CONTROLLER
 controller.quorum.voters={voters}
 log.dirs=data
+status.listener=127.0.0.1:0
 log.retention.check.interval.ms=2000
 log.segment.delete.delay.ms=500
 log.initial.task.delay.ms=0
@@ -53,11 +56,14 @@ class Cluster:
         cores: list[int],
         settings: str = "",
         variant: str = "",
+        certificate: Certificate | None = None,
     ) -> None:
         self.rig = rig
         self.kind = kind
         self.name = f"{kind.value} {variant}".strip()
         self.cores = cores
+        self.certificate = certificate
+        settings += certificate.broker_settings if certificate else ""
         # What a broker's command line begins with.
         self.launcher = on_cores(cores)
         self.start_ms = 0.0
@@ -124,9 +130,8 @@ class Cluster:
             if is_kafka and self.rig.load_core not in self.cores:
                 for broker in brokers:
                     broker.move_compiler_threads(self.rig.load_core)
-            return all(
-                b.count_known_brokers() == len(self.brokers) for b in self.brokers
-            )
+            counts = (b.count_known_brokers(self.certificate) for b in self.brokers)
+            return all(count == len(self.brokers) for count in counts)
 
         # Asking Kafka more often would take time from its compiler.
         self.wait_until("answer", answers, every_seconds=0.02 if is_kafka else 0.001)
@@ -283,13 +288,17 @@ class Broker:
         for thread in self.threads(COMPILERS):
             os.sched_setaffinity(thread, {core})
 
-    def count_known_brokers(self) -> int:
+    def count_known_brokers(self, certificate: Certificate | None) -> int:
         """The brokers in its answer to Metadata v1 for no topic; 0 without an answer."""
         request = struct.pack(">hhihi", 3, 1, 0, -1, 0)
         try:
-            with socket.create_connection(("127.0.0.1", self.port), timeout=5) as link:
+            link = socket.create_connection(("127.0.0.1", self.port), timeout=5)
+            if certificate:
+                context = ssl.create_default_context(cafile=certificate.pem)
+                link = context.wrap_socket(link, server_hostname="127.0.0.1")
+            with link, link.makefile("rb") as replies:
                 link.sendall(struct.pack(">i", len(request)) + request)
-                reply = link.recv(12, socket.MSG_WAITALL)
+                reply = replies.read(12)
         except OSError:
             return 0
         return int.from_bytes(reply[8:], "big") if len(reply) == 12 else 0

@@ -16,8 +16,8 @@ from .rig import Rig
 # Older ones stop every thread while one sleeps in its ring.
 VALGRIND_MIN = (3, 27)
 PARTITIONS = 100
-WARM_UP_REQUESTS = 20_000
-REQUESTS = 100_000
+WARM_UP_REQUESTS = 10_000
+REQUESTS = 50_000
 ACLS = 1000
 TOPIC_PREFIX = "shardlog-bench-"
 AUTHORIZER = """\

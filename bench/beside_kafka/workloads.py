@@ -16,6 +16,7 @@ class Workload:
     flags: tuple[str, ...] = ()
     # Its topic is slow to make and to delete, so all its rounds share one, and come last.
     is_heavy: bool = False
+    uses_tls: bool = False
 
     @property
     def headline(self) -> str:
@@ -45,8 +46,14 @@ SPEED = [
     Workload("latency", END_TO_END_P99 | {"end_to_end.p50": "end-to-end median, ms"}),
 ]
 
+TLS = [
+    Workload("small", PER_CPU_SECOND | PRODUCE_P99, uses_tls=True),
+    Workload("bulk", PER_CPU_SECOND | PER_SECOND | END_TO_END_P99, uses_tls=True),
+]
+
 # Measurements with a module and a table of their own.
 STUDIES = ["partitions", "stock", "shards", "disturbance", "moves", "growth", "memory"]
+STUDIES += ["quota", "scrape", "instructions"]
 
 HEARTBEAT_MS = 500
 

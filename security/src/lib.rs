@@ -13,9 +13,9 @@ pub mod tls;
 
 use std::fmt;
 
+pub use self::protocol::SecurityProtocol;
 pub use jaas::{JaasError, Login};
 pub use principal::Principal;
-pub use self::protocol::SecurityProtocol;
 pub use store::{Identity, StoreError, TrustStore};
 
 /// A password, or the text of a private key.

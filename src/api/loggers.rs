@@ -30,7 +30,9 @@ pub(super) async fn incremental_alter_configs<H: Host>(
     // The log is most wanted when there is no controller.
     let mut forwarded = match request.resources.is_empty() {
         true => Vec::new().into_iter(),
-        false => certificates::incremental_alter_configs(context, request).await.responses.into_iter(),
+        false => {
+            certificates::incremental_alter_configs(context, request).await.responses.into_iter()
+        }
     };
     let responses =
         order.into_iter().filter_map(|is_own| if is_own { own.next() } else { forwarded.next() });

@@ -26,13 +26,13 @@ mod metadata;
 mod offsets;
 mod produce;
 mod producers;
-mod quotas;
 mod progress;
+mod quotas;
 mod reassignments;
 mod room;
+mod sasl;
 mod throttle;
 mod timing;
-mod sasl;
 mod topic_partitions;
 mod transactions;
 mod versions;
@@ -52,15 +52,15 @@ use shards::mailbox::Receiver;
 use shards::{Budget, Priority};
 
 use self::caller::Caller;
-use self::throttle::Throttle;
-use crate::controller::Payer;
-use crate::acl::Audit;
 use self::lobby::Lobby;
+use self::throttle::Throttle;
+use crate::acl::Audit;
 use crate::config::Listener;
-use crate::tls::Answerer;
+use crate::controller::Payer;
 use crate::host::{FrameLimits, Host};
 use crate::metadata::Image;
 use crate::node::{Shard, Visibility};
+use crate::tls::Answerer;
 
 /// What the connections of one shard share.
 pub(crate) struct Api<H: Host> {
@@ -107,7 +107,8 @@ impl<H: Host> Api<H> {
             patience: Duration::from_secs(30),
             patience_when_contended: Duration::from_secs(2),
         };
-        let answerer = |it: &Listener| Some((it.name.clone(), Answerer::new(settings.tls.of(&it.name)?)));
+        let answerer =
+            |it: &Listener| Some((it.name.clone(), Answerer::new(settings.tls.of(&it.name)?)));
         let absolute = |path: &PathBuf| std::path::absolute(path).unwrap_or_else(|_| path.clone());
         Rc::new(Self {
             limits,

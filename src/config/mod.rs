@@ -32,6 +32,7 @@ mod tls;
 mod transactions;
 mod value;
 
+pub(crate) use self::status::StatusSettings;
 pub(crate) use balancer::{BalancerConfig, BalancerMode};
 pub(crate) use describe::{Entry, ResourceType};
 pub(crate) use dynamic::{Scope, check_topic_overrides};
@@ -43,7 +44,6 @@ pub(crate) use live::{LiveSettings, RESCUE_HOLD};
 pub(crate) use loggers::{LOGGERS, LogLevel, Logger};
 pub(crate) use quorum::Voter;
 pub(crate) use quotas::QuotaSettings;
-pub(crate) use self::status::StatusSettings;
 pub(crate) use sasl::Gate;
 pub(crate) use settings::Settings;
 pub(crate) use sources::Notice;

@@ -239,9 +239,18 @@ fn what_is_bad_or_cannot_work_stops_the_start_at_its_line() {
         ("listeners=INSIDE://:1", "add INSIDE:PLAINTEXT"),
         ("listeners=PLAINTEXT://:1,C://:2,SSL://:3", "C has no protocol"),
         ("listener.security.protocol.map=PLAINTEXT:SSL,PLAINTEXT:PLAINTEXT", "two protocols"),
-        ("listeners=PLAINTEXT://:1,SSL://:2\nlistener.security.protocol.map=PLAINTEXT:PLAINTEXT,SSL:SSL,C:PLAINTEXT", "TLS needs this, or ssl.keystore.key (listener SSL)"),
-        ("listeners=PLAINTEXT://:1\nlistener.security.protocol.map=PLAINTEXT:SSL,C:SSL", "TLS needs"),
-        ("listeners=A://:1,C://:2\nlistener.security.protocol.map=A:PLAINTEXT,C:SSL", "(listener C)"),
+        (
+            "listeners=PLAINTEXT://:1,SSL://:2\nlistener.security.protocol.map=PLAINTEXT:PLAINTEXT,SSL:SSL,C:PLAINTEXT",
+            "TLS needs this, or ssl.keystore.key (listener SSL)",
+        ),
+        (
+            "listeners=PLAINTEXT://:1\nlistener.security.protocol.map=PLAINTEXT:SSL,C:SSL",
+            "TLS needs",
+        ),
+        (
+            "listeners=A://:1,C://:2\nlistener.security.protocol.map=A:PLAINTEXT,C:SSL",
+            "(listener C)",
+        ),
         ("listener.security.protocol.map=PLAINTEXT:TLS", "one of PLAINTEXT"),
         ("advertised.listeners=OTHER://a:1", "not one of the listeners"),
         ("advertised.listeners=PLAINTEXT://0.0.0.0:1", "cannot connect"),

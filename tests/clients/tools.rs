@@ -197,7 +197,9 @@ fn configs_changes_and_describes_a_broker() {
 fn configs_manages_quotas() {
     let broker = start_broker(&[]);
     let configs = |rest: &str| tool(&broker, &format!("configs {rest}")).run();
-    configs("--user ann --client-defaults --alter --add-config producer_byte_rate=1024,request_percentage=50");
+    configs(
+        "--user ann --client-defaults --alter --add-config producer_byte_rate=1024,request_percentage=50",
+    );
     configs("--user ann --client-defaults --alter --delete-config request_percentage");
     assert_eq!(
         configs("--entity-type users --entity-type clients --describe"),

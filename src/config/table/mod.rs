@@ -107,7 +107,8 @@ pub(super) fn topic_heir(name: &str) -> Option<&'static Setting> {
 pub(super) fn is_live(setting: &Setting) -> bool {
     setting.dynamic
         && !setting.name.starts_with("sasl.")
-        && !["listeners", "listener.security.protocol.map", "config.providers"].contains(&setting.name)
+        && !["listeners", "listener.security.protocol.map", "config.providers"]
+            .contains(&setting.name)
 }
 
 /// The broker setting that `key` gives a value, for the whole broker or for one listener.

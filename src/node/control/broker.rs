@@ -20,7 +20,7 @@ use super::link::Link;
 use super::mover::{Mover, WishReply};
 use super::{Fatal, Ports};
 use crate::config::Settings;
-use crate::controller::{Payer, AdminRequest, AdminResponse, Intent, Proposal, Registration};
+use crate::controller::{AdminRequest, AdminResponse, Intent, Payer, Proposal, Registration};
 use crate::host::{Host, timeout};
 use crate::metadata::{self, BrokerStatus, Image, PartitionId};
 use crate::node::message::{ControlMessage, Mailboxes, Message};

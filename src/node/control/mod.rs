@@ -260,7 +260,8 @@ pub(crate) async fn identify<H: Host>(
     }
     let (cluster_id, id) = if let Some(config) = &settings.zookeeper {
         // This blocks a thread that has nothing else to do.
-        let (cluster_id, number) = zookeeper::draw_number(config, &belonging(host, &settings, &directories))?;
+        let (cluster_id, number) =
+            zookeeper::draw_number(config, &belonging(host, &settings, &directories))?;
         let id = settings.reserved_broker_id_max.0.checked_add(number).filter(|_| number > 0);
         (cluster_id, BrokerId(id.ok_or(Fatal::NoIdLeft)?))
     } else {
