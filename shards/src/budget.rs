@@ -114,7 +114,13 @@ impl Charge {
         .await;
     }
 
-    fn try_grow(&mut self, bytes: usize) -> bool {
+    /// For what it takes from now on.
+    pub fn set_priority(&mut self, priority: Priority) {
+        self.priority = priority;
+    }
+
+    /// Takes `bytes` more if that needs no wait.
+    pub fn try_grow(&mut self, bytes: usize) -> bool {
         let used_bytes = self.account.used_bytes.get().saturating_add(bytes);
         let fits = !self.overdrawn && used_bytes <= self.account.ceiling(self.priority);
         if fits {

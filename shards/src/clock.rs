@@ -12,7 +12,8 @@ pub fn wall_ms() -> i64 {
     SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as i64)
 }
 
-/// The time and [`wall_ms`], at some point since the shard last received anything.
+/// The time and [`wall_ms`], at some point since the shard last received anything from a socket.
+/// It may be earlier than another thread's message.
 pub fn recent_time() -> (Instant, i64) {
     let reading = READING.get().unwrap_or_else(|| (Instant::now(), wall_ms()));
     READING.set(Some(reading));

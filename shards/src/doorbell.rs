@@ -77,11 +77,12 @@ pub(crate) fn answer() {
 
 /// Keeps a read of the eventfd in the ring, so that a write to it ends the shard's sleep.
 pub(crate) async fn listen() {
-    let mut held = (with(Arc::clone), Box::new([0u8; 8]));
+    // Not a box: moving one claims that nothing else points into it, and the kernel writes here.
+    let mut held = (with(Arc::clone), vec![0u8; 8]);
     loop {
         let fd = types::Fd(held.0.event.as_raw_fd());
         let entry = opcode::Read::new(fd, held.1.as_mut_ptr(), 8).build();
-        // SAFETY: `held` owns the descriptor and the boxed counter.
+        // SAFETY: `held` owns the descriptor and the counter's allocation.
         held = unsafe { ring::submit(entry, held) }.await.1;
     }
 }

@@ -15,7 +15,9 @@ use crate::{background, doorbell, ring, rounds, task, timer};
 /// request's steps reach the kernel in one submission.
 const ROUNDS_MAX: usize = 4;
 
-pub(crate) async fn run<T: 'static>(main: impl Future<Output = T> + 'static) -> T {
+pub(crate) async fn run<T: 'static>(
+    main: impl Future<Output = T> + 'static,
+) -> std::thread::Result<T> {
     let result = Rc::new(RefCell::new(None));
     task::spawn(doorbell::listen());
     task::spawn({
@@ -25,14 +27,18 @@ pub(crate) async fn run<T: 'static>(main: impl Future<Output = T> + 'static) -> 
     let result = loop {
         let idle = run_tasks().await;
         match result.take() {
-            Some(result) => break result,
+            Some(result) => break Some(result),
+            None if task::is_stopping() => break None,
             None => turn(idle),
         }
     };
     while task::drop_all() {
         yield_now().await;
     }
-    result
+    match task::take_panic() {
+        Some(panic) => Err(panic),
+        None => Ok(result.expect("only a panic stops a shard before its main task")),
+    }
 }
 
 /// How long this shard has not been asleep.

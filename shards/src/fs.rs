@@ -25,6 +25,8 @@ const HERE: types::Fd = types::Fd(libc::AT_FDCWD);
 thread_local! {
     static SYNCS: Arc<Semaphore> = Arc::new(Semaphore::new(SYNCS_MAX));
     static BACKGROUND_SYNCS: Arc<Semaphore> = Arc::new(Semaphore::new(BACKGROUND_SYNCS_MAX));
+    /// Each unfinished truncation holds a clone.
+    static TRUNCATIONS: Arc<()> = Arc::default();
 }
 
 /// An open file. Clones share the descriptor, and may cross to other shards.
@@ -202,8 +204,21 @@ impl File {
 
     /// Cuts the file to `len_bytes`.
     pub async fn truncate(&self, len_bytes: u64) -> io::Result<()> {
-        let file = self.clone();
-        helper::run(move || Ok(rustix::fs::ftruncate(file.descriptor(), len_bytes)?)).await
+        let (file, unfinished) = (self.clone(), TRUNCATIONS.with(Arc::clone));
+        helper::run(move || {
+            let cut = rustix::fs::ftruncate(file.descriptor(), len_bytes);
+            drop((file, unfinished));
+            Ok(cut?)
+        })
+        .await
+    }
+}
+
+/// Blocks. Of the calls that helpers go on with after their futures are gone, only these change a
+/// file, which may have a new writer once the shard has left.
+pub(crate) fn finish_truncations() {
+    while TRUNCATIONS.with(Arc::strong_count) > 1 {
+        std::thread::sleep(Duration::from_millis(1));
     }
 }
 

@@ -136,6 +136,6 @@ fn give_way() {
     attributes.sched_policy = libc::SCHED_BATCH as u32;
     attributes.sched_nice = rustix::process::getpriority_process(None).unwrap_or(0);
     attributes.sched_runtime = LONG_SLICE_NS;
-    // SAFETY: the kernel only reads the struct, and only during the call.
-    unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0) };
+    // SAFETY: during the call alone, the kernel reads `size` bytes, and may correct that field.
+    unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw mut attributes, 0) };
 }

@@ -30,7 +30,7 @@ pub use clock::{recent_time, wall_ms};
 pub use driver::busy_time;
 pub use numa::node_of;
 pub use rounds::{Stall, Stalls, Stamp};
-pub use rounds::{fresh_stamp, stalls, stamp, start_timing, take_longest_stall};
+pub use rounds::{fresh_stamp, round_time, stalls, stamp, start_timing, take_longest_stall};
 pub use support::{StartError, allowed_cores, check_support};
 pub use task::spawn;
 pub use thread::{Placement, Thread, start};

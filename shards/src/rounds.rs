@@ -21,6 +21,8 @@ thread_local! {
     static STAMP: Cell<Stamp> = const { Cell::new(Stamp(0)) };
     /// When this round began.
     static ROUND: Cell<Option<(Instant, Stamp)>> = const { Cell::new(None) };
+    /// The same, whether or not timing has been started.
+    static BEGAN: Cell<Option<Instant>> = const { Cell::new(None) };
     static BASELINE: Cell<(Stamp, Duration)> = const { Cell::new((Stamp(0), Duration::ZERO)) };
     static STALLS: Cell<Stalls> =
         const { Cell::new(Stalls { count: 0, time: Duration::ZERO, longest: None }) };
@@ -68,6 +70,11 @@ pub fn fresh_stamp() -> Stamp {
     stamp()
 }
 
+/// How long ago this shard last came back from its ring. It reads the real clock.
+pub fn round_time() -> Duration {
+    BEGAN.get().map_or(Duration::ZERO, |began| began.elapsed())
+}
+
 /// Those of this shard.
 pub fn stalls() -> Stalls {
     STALLS.get()
@@ -97,6 +104,7 @@ impl Stamp {
 /// Ends one round and begins the next. `rest` says for how long in between the shard chose to sleep.
 #[inline]
 pub(crate) fn begin(now: Instant, rest: impl FnOnce() -> Duration) {
+    BEGAN.set(Some(now));
     let Some(&epoch) = EPOCH.get() else { return };
     let stamp = Stamp::after(now - epoch);
     STAMP.set(stamp);

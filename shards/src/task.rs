@@ -3,7 +3,9 @@
 //! glommio's own wakers stay on their shard: a wake from elsewhere would signal a ring in which
 //! the shard does not sleep.
 
+use std::any::Any;
 use std::cell::{Cell, RefCell};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
@@ -20,6 +22,7 @@ thread_local! {
     static SPARE_WAKERS: RefCell<Vec<Option<Waker>>> = const { RefCell::new(Vec::new()) };
     static WOKEN: Cell<bool> = const { Cell::new(false) };
     static STOPPING: Cell<bool> = const { Cell::new(false) };
+    static PANIC: Cell<Option<Box<dyn Any + Send>>> = const { Cell::new(None) };
 }
 
 /// Runs `future` on this shard, beginning after the current task has yielded.
@@ -48,7 +51,15 @@ impl<F: Future<Output = ()>> Future for Task<F> {
         let task = self.project();
         let (_, waker) = task.started.get_or_insert_with(|| start(context.waker().clone()));
         if !STOPPING.get() {
-            ready!(task.future.poll(&mut Context::from_waker(waker)));
+            let (future, mut context) = (task.future, Context::from_waker(waker));
+            // Unwinding through the executor would leave the ring open, and all that it holds.
+            match catch_unwind(AssertUnwindSafe(|| future.poll(&mut context))) {
+                Ok(poll) => ready!(poll),
+                Err(panic) => {
+                    STOPPING.set(true);
+                    PANIC.set(Some(panic));
+                }
+            }
         }
         if let Some((key, waker)) = task.started.take() {
             TASKS.with_borrow_mut(|tasks| tasks.remove(key));
@@ -71,6 +82,15 @@ fn start(scheduler: Waker) -> (usize, Waker) {
 /// Whether any task has been woken since the last call.
 pub(crate) fn take_woken() -> bool {
     WOKEN.take()
+}
+
+/// Whether tasks have ceased to run, as they do once one has panicked.
+pub(crate) fn is_stopping() -> bool {
+    STOPPING.get()
+}
+
+pub(crate) fn take_panic() -> Option<Box<dyn Any + Send>> {
+    PANIC.take()
 }
 
 /// Makes every task drop its future when it next runs. Returns whether any is left to do so.

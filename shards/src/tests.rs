@@ -2,6 +2,7 @@
 
 mod allocations;
 mod budget;
+mod clock;
 mod files;
 mod frames;
 mod lifetimes;
@@ -10,6 +11,7 @@ mod placement;
 mod rounds;
 mod scheduling;
 mod sending;
+mod witness;
 
 use std::io::Read;
 use std::net::{Ipv4Addr, TcpStream};
@@ -22,6 +24,7 @@ use futures_channel::oneshot;
 use futures_lite::future::poll_once;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use socket2::{Domain, Type};
+pub(crate) use witness::Witness;
 
 use crate::fs::{File, Open};
 use crate::net::{ListenOptions, Listener, Socket};

@@ -8,7 +8,7 @@ use glommio::{LocalExecutor, LocalExecutorBuilder};
 use rustix::process::{Resource, getrlimit};
 use rustix::thread::{CpuSet, sched_setaffinity};
 
-use crate::{StartError, allowed_cores, doorbell, driver, helper, numa, ring};
+use crate::{StartError, allowed_cores, doorbell, driver, fs, helper, numa, ring};
 
 /// Puts off glommio's preemption for good. The driver shares out the thread, and a timer that
 /// fired just as glommio resumed would make it park with tasks still to run.
@@ -32,21 +32,22 @@ pub struct Placement {
 
 /// A running shard.
 #[derive(Debug)]
-pub struct Thread<T>(std::thread::JoinHandle<Option<T>>);
+pub struct Thread<T>(std::thread::JoinHandle<Option<std::thread::Result<T>>>);
 
 impl<T> Thread<T> {
-    /// Waits for the shard's main task and returns its result.
+    /// Waits for the shard's exit, and returns its main task's result or passes a task's panic on.
     pub fn join(self) -> T {
-        match self.0.join() {
-            Ok(result) => result.expect("a shard that has started runs its main task"),
-            Err(panic) => std::panic::resume_unwind(panic),
-        }
+        let ended = self.0.join();
+        let result =
+            ended.and_then(|ran| ran.expect("a shard that has started runs its main task"));
+        result.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 }
 
 /// Starts a shard that runs `main`, and returns once its ring is up.
 ///
-/// When `main` ends, the other tasks are dropped and their operations cancelled.
+/// When `main` ends or any task panics, the other tasks are dropped and their operations cancelled.
+/// Nothing that they began changes a file after the exit.
 pub fn start<T, F>(
     placement: Placement,
     main: impl FnOnce() -> F + Send + 'static,
@@ -62,6 +63,7 @@ where
         drop(report);
         let result = executor.run(driver::run(Box::pin(async { main().await })));
         ring::close();
+        fs::finish_truncations();
         Some(result)
     })?;
     match outcome.recv() {
@@ -128,8 +130,10 @@ fn unlock_glommio_buffers() {
             .is_ok_and(|target| target.as_os_str() == "anon_inode:[io_uring]");
         let fd = entry.file_name().to_str().and_then(|name| name.parse::<libc::c_int>().ok());
         if let (true, Some(fd)) = (is_ring, fd) {
-            // SAFETY: the call takes no pointer, and fails on a descriptor that is not a ring.
-            unsafe { libc::syscall(libc::SYS_io_uring_register, fd, UNREGISTER_BUFFERS, 0, 0) };
+            let none = std::ptr::null::<libc::c_void>();
+            // SAFETY: the call is given no memory. Another thread may have reused the number by now:
+            // it fails on what is not a ring, and no ring here does I/O with registered buffers.
+            unsafe { libc::syscall(libc::SYS_io_uring_register, fd, UNREGISTER_BUFFERS, none, 0) };
         }
     }
 }

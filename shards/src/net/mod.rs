@@ -7,7 +7,7 @@ mod send;
 mod send_file;
 mod tls;
 
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::net::{Shutdown, SocketAddr};
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
@@ -22,7 +22,7 @@ pub use frames::{Frame, FrameError, FrameLimits, FrameReader};
 pub use send::{FileRange, Piece};
 pub use tls::Handshakes;
 
-use crate::{ring, sleep};
+use crate::{clock, ring, sleep};
 
 /// Options that a listener's connections inherit. None leaves the choice to the kernel.
 #[derive(Clone, Copy, Debug, Default)]
@@ -186,6 +186,12 @@ impl Socket {
                 result => return result,
             }
         }
+    }
+
+    /// Takes what has arrived, if anything. If the socket has failed, the next wait finds its end.
+    pub(crate) fn receive_now(&self, buffer: &mut [u8]) -> usize {
+        clock::forget();
+        (&*self.stream).read(buffer).unwrap_or(0)
     }
 
     /// Receives at least one byte into the spare capacity of `buffer`.

@@ -12,7 +12,7 @@ use super::Socket;
 use super::tls::{RECORD_BYTES, Tls};
 use crate::fs::File;
 use crate::ring::{self, Gather};
-use crate::{Budget, helper};
+use crate::{Budget, Charge, Priority, helper};
 
 /// From here on `sendfile` costs less than a read and a send.
 const SEND_FILE_BYTES_MIN: usize = 64 * 1024;
@@ -22,11 +22,12 @@ const ZERO_COPY_BYTES_MIN: usize = 64 * 1024;
 const ZERO_COPY_PIECE_BYTES_MIN: usize = 4 * 1024;
 /// About how much of files a connection reads ahead of its socket, and so holds when that stalls.
 const READ_AHEAD_BYTES: usize = 128 * 1024;
-/// For what a shard has encrypted and not yet sent. Past it, connections go on a record at a time.
-const ENCRYPTED_BYTES_MAX: usize = 8 << 20;
+/// For what a shard has read or encrypted, and not yet sent. Past it, connections go on by as much
+/// as one TLS record holds.
+const STAGED_BYTES_MAX: usize = 8 << 20;
 
 thread_local! {
-    static ENCRYPTED: Budget = Budget::new(ENCRYPTED_BYTES_MAX);
+    static STAGED: Budget = Budget::new(STAGED_BYTES_MAX);
 }
 
 /// A part of what a socket sends.
@@ -56,6 +57,10 @@ struct Run {
     /// The ranges still to be read, each with its place in `pieces`.
     reads: Vec<(usize, FileRange)>,
     read_bytes: usize,
+    /// Pays for those, unless the run is short.
+    charge: Option<Charge>,
+    /// The budget has run out, so the run ends early.
+    is_short: bool,
 }
 
 impl Run {
@@ -106,7 +111,8 @@ impl Piece {
 }
 
 impl Socket {
-    /// Sends all the pieces. After an error the stream is broken, and must be closed.
+    /// Sends all the pieces. After an error, or if the future is dropped, the stream is broken and
+    /// must be closed.
     pub async fn send(&self, pieces: Vec<Piece>) -> io::Result<()> {
         if let Some(tls) = &self.tls {
             return Box::pin(self.send_encrypted(tls, pieces.into())).await;
@@ -125,7 +131,7 @@ impl Socket {
         let mut left: usize = pieces.iter().map(Piece::len).sum();
         while left > 0 {
             let wanted = left.min(READ_AHEAD_BYTES);
-            let charge = ENCRYPTED.with(|budget| budget.try_take(wanted));
+            let charge = STAGED.with(|budget| budget.try_take(wanted));
             let len = if charge.is_some() { wanted } else { wanted.min(RECORD_BYTES) };
             left -= len;
             let mut run = Run::take(&mut pieces, len);
@@ -141,17 +147,18 @@ impl Socket {
     }
 
     async fn send_range(&self, run: &mut Run, mut range: FileRange) -> io::Result<()> {
-        // A disk that hangs may have taken every sender, and must not stop the others' readers.
         if range.len >= SEND_FILE_BYTES_MIN && helper::has_free_sender() {
             self.send_run(std::mem::take(run), libc::MSG_MORE).await?;
-            return self.send_file(range).await;
+            range = self.send_file(range).await?;
         }
         while range.len > 0 {
-            if run.read_bytes >= READ_AHEAD_BYTES {
+            if run.read_bytes >= if run.is_short { RECORD_BYTES } else { READ_AHEAD_BYTES } {
                 self.send_run(std::mem::take(run), libc::MSG_MORE).await?;
             }
-            let len = range.len.min(READ_AHEAD_BYTES);
-            run.take_from(&mut range, len);
+            let wanted = range.len.min(READ_AHEAD_BYTES);
+            let open = || STAGED.with(|budget| budget.open(Priority::Control));
+            run.is_short |= !run.charge.get_or_insert_with(open).try_grow(wanted);
+            run.take_from(&mut range, if run.is_short { wanted.min(RECORD_BYTES) } else { wanted });
         }
         Ok(())
     }
@@ -210,7 +217,7 @@ impl Socket {
     async fn send_zero_copy(&self, mut gather: Gather, flags: u32) -> io::Result<usize> {
         let header = message_header(gather.vectors());
         let entry = opcode::SendMsgZc::new(self.fd(), &*header).flags(flags).build();
-        // SAFETY: the pieces, their vectors, the boxed header and the socket are held.
+        // SAFETY: the socket is held, and the pieces, their vectors and the boxed header are lent.
         unsafe { ring::submit_zero_copy(entry, Arc::clone(&self.stream), (gather, header)) }.await
     }
 }

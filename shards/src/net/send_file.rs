@@ -14,8 +14,10 @@ use super::{FileRange, Socket};
 use crate::helper;
 
 impl Socket {
-    pub(super) async fn send_file(&self, mut range: FileRange) -> io::Result<()> {
-        loop {
+    /// Returns what is left when it finds no sender free. A disk that hangs may take them all at
+    /// any time, and must not stop the other disks' readers.
+    pub(super) async fn send_file(&self, mut range: FileRange) -> io::Result<FileRange> {
+        while range.len > 0 && helper::has_free_sender() {
             let (stream, stale) = (Arc::clone(&self.stream), backlog::take_stale());
             let from_disk;
             (range, from_disk) = helper::run_on_sender(move || {
@@ -28,15 +30,17 @@ impl Socket {
             })
             .await?;
             from_disk.into_iter().for_each(backlog::remember);
-            if range.len == 0 {
-                return Ok(());
+            if range.len > 0 {
+                self.writable().await?;
             }
-            self.writable().await?;
         }
+        Ok(range)
     }
 }
 
 /// Waits for the disk, and never for the socket. Leaves the rest in `range`.
+///
+/// It may outlast its send and its shard, so its caller owns both descriptors.
 fn send_what_fits(stream: &TcpStream, range: &mut FileRange) -> io::Result<()> {
     while range.len > 0 {
         let file = range.file.descriptor();

@@ -30,7 +30,8 @@ impl Gather {
         self.pieces.iter().take(PIECES_MAX).cloned().collect::<Vec<_>>().into()
     }
 
-    /// The vectors of the next call. They are on the heap, and valid until `self` next changes.
+    /// The vectors of the next call. They are on the heap, and valid until `self` next changes,
+    /// as it does in this call.
     pub(crate) fn vectors(&mut self) -> &mut [libc::iovec] {
         self.vectors.clear();
         self.vectors.extend(self.pieces.iter().take(PIECES_MAX).map(|piece| libc::iovec {

@@ -40,7 +40,6 @@ thread_local! {
 }
 
 struct Ring {
-    // Declared first, so that it is closed before the provided buffers are freed.
     uring: IoUring,
     provided: ProvidedBuffers,
     slots: Slab<Slot>,
@@ -61,6 +60,8 @@ struct Slot {
     returns_descriptor: bool,
     future_gone: bool,
     stage: Stage,
+    #[cfg(test)]
+    witness: Option<crate::tests::Witness>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -95,14 +96,15 @@ pub(crate) fn open(worker_cores: &[usize]) -> io::Result<()> {
         unsafe { libc::CPU_SET(core, &mut cores) };
     }
     uring.submitter().register_iowq_aff(&cores)?;
-    // SAFETY: `Ring` keeps the buffers for as long as `uring`.
+    // SAFETY: only `close` drops the buffers, and it first waits for every receive's completion.
     let provided = unsafe { ProvidedBuffers::register(&uring) }?;
     let ring = Ring { uring, provided, slots: Slab::new(), closing: 0, released: Vec::new() };
     RING.with(|cell| cell.replace(Some(ring)));
     Ok(())
 }
 
-/// Cancels what is in flight, waits until the kernel has let go of it, and frees the ring.
+/// Cancels what is in flight, waits until the kernel has let go of it, and frees the ring. Closing
+/// the ring's descriptor would not do: the kernel cleans up after that call has returned.
 pub(crate) fn close() {
     while with(|ring| {
         let pending = ring.slots.iter().filter(|(_, slot)| slot.stage == Stage::Running);
@@ -152,7 +154,8 @@ fn try_with<T>(act: impl FnOnce(&mut Ring) -> T) -> Option<T> {
 
 impl Ring {
     /// # Safety
-    /// What the entry points to must stay valid until its last completion.
+    /// What the entry points to must stay valid until its last completion. Its descriptor must stay
+    /// open until its result, since the kernel may look the number up as late as on a worker.
     unsafe fn push(&mut self, entry: &squeue::Entry) {
         // SAFETY: the caller's promise.
         while unsafe { self.uring.submission().push(entry) }.is_err() {
@@ -198,6 +201,8 @@ impl Ring {
             let key = completion.user_data() as usize;
             let slot = &mut self.slots[key];
             slot.stage = if cqueue::more(flags) { Stage::Lending } else { Stage::Done };
+            #[cfg(test)]
+            slot.witness.iter().for_each(|witness| witness.check(cqueue::notif(flags)));
             if !cqueue::notif(flags) {
                 let received = cqueue::buffer_select(flags)
                     .map(|id| self.provided.take(id, result.max(0) as usize))

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::io;
 use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
 use std::os::fd::OwnedFd;
 use std::pin::Pin;
 use std::task::{Context, Poll};
@@ -99,9 +100,12 @@ impl<T> Op<T> {
     /// # Safety
     /// `held` or the slot must own what the entry points to.
     unsafe fn new(entry: squeue::Entry, held: T, slot: Slot) -> Self {
+        #[cfg(test)]
+        let slot = Slot { witness: Some(crate::tests::Witness::of(&entry)), ..slot };
         let key = with(|ring| {
             let key = ring.slots.insert(slot);
-            // SAFETY: `poll` and `drop` release neither owner before its completion.
+            // SAFETY: `poll` and `drop` release neither owner before its completion, even in a
+            // panic. A future that is leaked leaks `held` too.
             unsafe { ring.push(&entry.user_data(key as u64)) };
             key
         });
@@ -140,6 +144,8 @@ impl<T> Drop for Op<T> {
         if self.held.is_none() {
             return;
         }
+        // A panic below must leak this, since the kernel may still be using it.
+        let mut held = ManuallyDrop::new(self.held.take());
         // With the ring gone the kernel has let go too.
         try_with(|ring| {
             let slot = &mut ring.slots[self.key];
@@ -147,12 +153,13 @@ impl<T> Drop for Op<T> {
             slot.waker = None;
             match slot.stage {
                 Stage::Running => {
-                    slot.held = Some(Box::new(self.held.take()));
+                    slot.held = Some(Box::new(held.take()));
                     ring.cancel(self.key);
                 }
                 Stage::Lending => {}
                 Stage::Done => drop(ring.slots.remove(self.key)),
             }
         });
+        drop(ManuallyDrop::into_inner(held));
     }
 }

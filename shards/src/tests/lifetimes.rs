@@ -1,12 +1,17 @@
 //! What the kernel may still touch stays alive, whatever was dropped, and no longer than that.
 
+use std::cell::Cell;
+use std::future::pending;
 use std::io::{ErrorKind, Write};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::{Pin, pin};
 use std::sync::{Arc, Weak};
+use std::task::{Context, Wake, Waker};
 
 use super::allocations::live_bytes;
 use super::*;
 use crate::net::Piece;
-use crate::spawn;
+use crate::{helper, spawn};
 
 /// Bytes, and a way to see whether they have been freed.
 fn watched(len: usize) -> (Bytes, Weak<[u8]>) {
@@ -192,4 +197,82 @@ fn the_exit_finishes_the_closes_that_are_queued() {
         });
         assert_eq!(descriptors_under(directory.path()), 0);
     }
+}
+
+#[test]
+fn the_exit_finishes_a_truncation_whose_future_is_gone() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "contents").unwrap();
+    let path = file.path().to_owned();
+    on_shard(async move || {
+        let file = File::open(&path, Open::Existing).await.unwrap();
+        let slow_disk = || {
+            std::thread::sleep(Duration::from_millis(100));
+            Ok(())
+        };
+        _ = poll_once(helper::run(slow_disk)).await;
+        _ = poll_once(file.truncate(3)).await;
+    });
+    assert_eq!(std::fs::read(&file).unwrap(), b"con");
+}
+
+#[test]
+fn a_panic_in_any_task_ends_the_shard_as_an_exit_does() {
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("file");
+    let (bytes, watch) = watched(4 * MIB);
+    let (peers, peer) = mpsc::channel();
+    let main = async move || {
+        let (socket, peer) = connection().await;
+        peers.send(peer).unwrap();
+        let file = File::open(&path, Open::Empty).await.unwrap();
+        let _receive = begun(socket.receive_into(Vec::with_capacity(MIB))).await;
+        turn().await;
+        spawn(async move {
+            let _write = begun(file.write_at(0, vec![bytes])).await;
+            panic!("planted");
+        });
+        pending::<()>().await;
+    };
+    let shard = start(anywhere(), main).unwrap();
+    let panic = catch_unwind(AssertUnwindSafe(|| shard.join())).unwrap_err();
+    assert_eq!(panic.downcast_ref::<&str>(), Some(&"planted"));
+    assert_eq!((watch.strong_count(), descriptors_under(directory.path())), (0, 0));
+    assert_eq!(futures_lite::future::block_on(read_to_end(peer.recv().unwrap())), b"");
+}
+
+#[test]
+fn the_exit_cancels_the_operation_of_a_leaked_future() {
+    let (socket, mut peer) = on_shard(async || {
+        let (socket, peer) = connection().await;
+        std::mem::forget(begun(socket.receive_into(Vec::with_capacity(KIB))).await);
+        turn().await;
+        (socket, peer)
+    });
+    peer.write_all(b"x").unwrap();
+    assert_eq!(on_shard(async move || socket.receive_small(1, false).await.unwrap()), b"x");
+}
+
+#[test]
+fn what_an_operation_holds_is_leaked_if_dropping_it_panics() {
+    thread_local! {
+        static VICTIM: Cell<Option<Pin<Box<dyn Future<Output = ()>>>>> = const { Cell::new(None) };
+    }
+    /// Runs while the ring is borrowed, where no operation can be handed over to it.
+    struct Dropper;
+    impl Wake for Dropper {
+        fn wake(self: Arc<Self>) {
+            drop(VICTIM.take());
+        }
+    }
+    on_shard(async || {
+        let (socket, peer) = connection().await;
+        let (other, _) = connection().await;
+        VICTIM.set(Some(begun(async move { socket.hung_up().await }).await));
+        let (hang_up, waker) = (pin!(other.hung_up()), Waker::from(Arc::new(Dropper)));
+        assert!(hang_up.poll(&mut Context::from_waker(&waker)).is_pending());
+        while catch_unwind(|| ring::enter(None)).is_ok() {}
+        turn().await;
+        assert!(is_open(&peer));
+    });
 }

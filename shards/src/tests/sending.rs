@@ -76,9 +76,23 @@ fn stalled_readers_of_ranges_hold_up_neither_a_write_nor_another_reader() {
     on_shard(async || check_stalled_readers(false, |file, all| range(file, 0, all.len())).await);
 }
 
+/// Sends the start of a file until the socket is full. Returns both ends, and how the send will end.
+async fn stall(
+    file: &File,
+    len: usize,
+) -> (Socket, TcpStream, oneshot::Receiver<std::io::Result<()>>) {
+    let (socket, peer) = connection().await;
+    let (sender, piece, (done, sent)) = (socket.clone(), range(file, 0, len), oneshot::channel());
+    spawn(async move { _ = done.send(sender.send(vec![piece]).await) });
+    until(|| operations() == 1).await;
+    (socket, peer, sent)
+}
+
 #[test]
-fn a_range_is_sent_while_every_sender_hangs() {
+fn ranges_are_sent_while_every_sender_hangs_even_those_that_had_begun() {
     on_shard(async || {
+        let file = file_of(&noise(MIB)).await;
+        let (_, peer, sent) = stall(&file, MIB).await;
         let mut releases = Vec::new();
         for _ in 0..SENDERS_MAX {
             let (release, hang) = std::sync::mpsc::channel::<()>();
@@ -86,9 +100,51 @@ fn a_range_is_sent_while_every_sender_hangs() {
             spawn(async { _ = helper::run_on_sender(move || Ok(hang.recv())).await });
         }
         until(|| !helper::has_free_sender()).await;
-        let file = file_of(&noise(MIB)).await;
         assert!(deliver(vec![range(&file, 0, MIB)], false).await.0 == noise(MIB));
+        assert!(read_to_end(peer).await == noise(MIB));
+        sent.await.unwrap().unwrap();
     });
+}
+
+#[test]
+fn a_file_that_is_cut_under_a_send_arrives_up_to_the_cut_and_fails_it() {
+    on_shard(async || {
+        let file = file_of(&noise(2 * MIB)).await;
+        let (_, peer, sent) = stall(&file, 2 * MIB).await;
+        file.truncate(MIB as u64 + 1).await.unwrap();
+        assert!(read_to_end(peer).await == noise(2 * MIB)[..=MIB]);
+        assert_eq!(sent.await.unwrap().unwrap_err().kind(), ErrorKind::UnexpectedEof);
+    });
+}
+
+#[test]
+fn a_file_that_is_replaced_under_a_send_arrives_as_it_was_and_is_then_closed() {
+    on_shard(async || {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("file");
+        std::fs::write(&path, noise(MIB)).unwrap();
+        let (_, peer, _) = stall(&File::open(&path, Open::Existing).await.unwrap(), MIB).await;
+        crate::fs::remove_file(&path).await.unwrap();
+        std::fs::write(&path, vec![0; MIB]).unwrap();
+        assert!(read_to_end(peer).await == noise(MIB));
+        until(|| descriptors_under(directory.path()) == 0).await;
+    });
+}
+
+#[test]
+fn a_shut_down_or_the_exit_ends_a_stalled_range() {
+    for is_shut_down in [true, false] {
+        let peer = on_shard(async move || {
+            let (socket, peer, sent) = stall(&file_of(&noise(MIB)).await, MIB).await;
+            if is_shut_down {
+                socket.shut_down();
+                assert_eq!(sent.await.unwrap().unwrap_err().kind(), ErrorKind::BrokenPipe);
+            }
+            peer
+        });
+        let received = futures_lite::future::block_on(read_to_end(peer));
+        assert!(received.len() < MIB && noise(MIB).starts_with(&received));
+    }
 }
 
 #[test]

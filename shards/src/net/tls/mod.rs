@@ -8,7 +8,7 @@ mod handshake;
 mod session;
 
 use std::cell::RefCell;
-use std::io::{self, Read};
+use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use handshake::Handshakes;
@@ -111,8 +111,7 @@ fn decrypt(
         received[..earlier.len()].copy_from_slice(&earlier);
         received[earlier.len()..len].copy_from_slice(arrived);
         if more > 0 {
-            // The socket never blocks. If it has failed, the next wait finds its end.
-            len += (&*socket.stream).read(&mut received[len..len + more]).unwrap_or(0);
+            len += socket.receive_now(&mut received[len..len + more]);
         }
         session.decrypt(&mut received[..len], plain)
     })
