@@ -14,8 +14,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use bytes::{BufMut, Bytes};
-use protocol::Wire;
 use protocol::records::crc32c;
+use protocol::{DecodeError, Wire};
 pub(crate) use room::{MissingSpares, with_room};
 use rustix::io::Errno;
 
@@ -37,6 +37,8 @@ pub(crate) enum DiskError {
     Damaged { path: PathBuf, problem: String },
     #[error("{path:?} has format version {version}, which only a later shardlog reads")]
     UnknownVersion { path: PathBuf, version: i16 },
+    #[error("{path:?} has {variant} as {of}, which only a later shardlog reads")]
+    UnknownVariant { path: PathBuf, of: &'static str, variant: i32 },
     #[error("{path:?} does not belong here: {problem}")]
     Foreign { path: PathBuf, problem: String },
 }
@@ -46,10 +48,26 @@ impl DiskError {
         Self::Damaged { path: path.to_owned(), problem: problem.to_string() }
     }
 
+    /// For bytes whose checksum is right, so that a number that is unknown here was meant.
+    pub(crate) fn undecodable(path: &Path, error: DecodeError) -> Self {
+        match error {
+            DecodeError::UnknownVariant { of, variant } => {
+                Self::UnknownVariant { path: path.to_owned(), of, variant }
+            }
+            error => Self::damaged(path, error),
+        }
+    }
+
+    /// Whether a later release wrote the file, which must then be left as it is.
+    pub(crate) fn is_later(&self) -> bool {
+        matches!(self, Self::UnknownVersion { .. } | Self::UnknownVariant { .. })
+    }
+
     pub(crate) fn path(&self) -> &Path {
         let (Self::Io { path, .. }
         | Self::Damaged { path, .. }
         | Self::UnknownVersion { path, .. }
+        | Self::UnknownVariant { path, .. }
         | Self::Foreign { path, .. }) = self;
         path
     }
@@ -173,7 +191,7 @@ pub(crate) fn unseal<T: Stored>(bytes: Bytes, path: &Path) -> Result<T, DiskErro
             Err(DiskError::UnknownVersion { path: path.to_owned(), version })
         }
         Some((version, value, _)) => protocol::decode(bytes.slice_ref(value), version)
-            .map_err(|error| DiskError::damaged(path, error)),
+            .map_err(|error| DiskError::undecodable(path, error)),
     }
 }
 

@@ -1,6 +1,6 @@
-//! The requests of clients that only the controller can decide, and their form when forwarded.
+//! The requests of clients that only the controller can decide.
 
-use bytes::Bytes;
+use protocol::ErrorCode;
 use protocol::balance::{ReleasePartitionsRequest, SetStandingRequest};
 use protocol::layout::Outcome as Verdict;
 use protocol::messages::alter_client_quotas::{
@@ -24,7 +24,6 @@ use protocol::messages::incremental_alter_configs::{
 };
 use protocol::messages::unregister_broker::{UnregisterBrokerRequest, UnregisterBrokerResponse};
 use protocol::messages::update_features::{UpdateFeaturesRequest, UpdateFeaturesResponse};
-use protocol::{ApiKey, DecodeError, ErrorCode, Reader, Request, Wire, Writer};
 
 use super::draft::Draft;
 use super::refusal::{Outcome, Refusal, status};
@@ -238,130 +237,4 @@ fn unregistered(outcome: Outcome) -> AdminResponse {
     let error_message = Some(message.unwrap_or_default());
     let response = UnregisterBrokerResponse { error_code, error_message, throttle_time_ms: 0 };
     AdminResponse::UnregisterBroker(response)
-}
-
-impl Wire for AdminRequest {
-    fn write(&self, writer: &mut Writer<'_>) {
-        writer.write(&match self {
-            Self::CreateTopics(request) => Envelope::request(request),
-            // Its newest version has no room for the list of names that the older ones carry.
-            Self::DeleteTopics(request, version) => {
-                Envelope::new::<DeleteTopicsRequest>(request, *version)
-            }
-            Self::CreatePartitions(request) => Envelope::request(request),
-            Self::AlterConfigs(request) => Envelope::request(request),
-            Self::IncrementalAlterConfigs(request) => Envelope::request(request),
-            Self::AlterQuotas(request) => Envelope::request(request),
-            Self::ElectLeaders(request) => Envelope::request(request),
-            Self::UpdateFeatures(request) => Envelope::request(request),
-            Self::Reassign(request) => Envelope::request(request),
-            Self::ReleasePartitions(request) => Envelope::request(request),
-            Self::AlterScram(request) => Envelope::request(request),
-            Self::SetStanding(request) => Envelope::request(request),
-            Self::UnregisterBroker(request) => Envelope::request(request),
-            Self::CreateAcls(request) => Envelope::request(request),
-            Self::DeleteAcls(request) => Envelope::request(request),
-        });
-    }
-
-    fn read(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
-        let envelope: Envelope = reader.read()?;
-        Ok(match ApiKey(envelope.key) {
-            CreateTopicsRequest::KEY => Self::CreateTopics(envelope.open()?),
-            DeleteTopicsRequest::KEY => Self::DeleteTopics(envelope.open()?, envelope.version),
-            CreateAclsRequest::KEY => Self::CreateAcls(envelope.open()?),
-            DeleteAclsRequest::KEY => Self::DeleteAcls(envelope.open()?),
-            AlterClientQuotasRequest::KEY => Self::AlterQuotas(envelope.open()?),
-            UpdateFeaturesRequest::KEY => Self::UpdateFeatures(envelope.open()?),
-            CreatePartitionsRequest::KEY => Self::CreatePartitions(envelope.open()?),
-            AlterConfigsRequest::KEY => Self::AlterConfigs(envelope.open()?),
-            IncrementalAlterConfigsRequest::KEY => Self::IncrementalAlterConfigs(envelope.open()?),
-            ElectLeadersRequest::KEY => Self::ElectLeaders(envelope.open()?),
-            AlterPartitionReassignmentsRequest::KEY => Self::Reassign(envelope.open()?),
-            ReleasePartitionsRequest::KEY => Self::ReleasePartitions(envelope.open()?),
-            AlterUserScramCredentialsRequest::KEY => Self::AlterScram(envelope.open()?),
-            SetStandingRequest::KEY => Self::SetStanding(envelope.open()?),
-            UnregisterBrokerRequest::KEY => Self::UnregisterBroker(envelope.open()?),
-            _ => return Err(envelope.unknown()),
-        })
-    }
-}
-
-impl Wire for AdminResponse {
-    fn write(&self, writer: &mut Writer<'_>) {
-        writer.write(&match self {
-            Self::CreateTopics(it) => Envelope::response::<CreateTopicsRequest>(it),
-            Self::DeleteTopics(it) => Envelope::response::<DeleteTopicsRequest>(it),
-            Self::CreatePartitions(it) => Envelope::response::<CreatePartitionsRequest>(it),
-            Self::AlterConfigs(it) => Envelope::response::<AlterConfigsRequest>(it),
-            Self::IncrementalAlterConfigs(it) => {
-                Envelope::response::<IncrementalAlterConfigsRequest>(it)
-            }
-            Self::AlterQuotas(it) => Envelope::response::<AlterClientQuotasRequest>(it),
-            Self::ElectLeaders(it) => Envelope::response::<ElectLeadersRequest>(it),
-            // Its newest version has no room for the results that the older ones carry.
-            Self::UpdateFeatures(it) => Envelope::new::<UpdateFeaturesRequest>(it, 1),
-            Self::Reassign(it) => Envelope::response::<AlterPartitionReassignmentsRequest>(it),
-            Self::ReleasePartitions(it) => Envelope::response::<ReleasePartitionsRequest>(it),
-            Self::AlterScram(it) => Envelope::response::<AlterUserScramCredentialsRequest>(it),
-            Self::SetStanding(it) => Envelope::response::<SetStandingRequest>(it),
-            Self::UnregisterBroker(it) => Envelope::response::<UnregisterBrokerRequest>(it),
-            Self::CreateAcls(it) => Envelope::response::<CreateAclsRequest>(it),
-            Self::DeleteAcls(it) => Envelope::response::<DeleteAclsRequest>(it),
-        });
-    }
-
-    fn read(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
-        let envelope: Envelope = reader.read()?;
-        Ok(match ApiKey(envelope.key) {
-            CreateTopicsRequest::KEY => Self::CreateTopics(envelope.open()?),
-            DeleteTopicsRequest::KEY => Self::DeleteTopics(envelope.open()?),
-            CreateAclsRequest::KEY => Self::CreateAcls(envelope.open()?),
-            DeleteAclsRequest::KEY => Self::DeleteAcls(envelope.open()?),
-            AlterClientQuotasRequest::KEY => Self::AlterQuotas(envelope.open()?),
-            UpdateFeaturesRequest::KEY => Self::UpdateFeatures(envelope.open()?),
-            CreatePartitionsRequest::KEY => Self::CreatePartitions(envelope.open()?),
-            AlterConfigsRequest::KEY => Self::AlterConfigs(envelope.open()?),
-            IncrementalAlterConfigsRequest::KEY => Self::IncrementalAlterConfigs(envelope.open()?),
-            ElectLeadersRequest::KEY => Self::ElectLeaders(envelope.open()?),
-            AlterPartitionReassignmentsRequest::KEY => Self::Reassign(envelope.open()?),
-            ReleasePartitionsRequest::KEY => Self::ReleasePartitions(envelope.open()?),
-            AlterUserScramCredentialsRequest::KEY => Self::AlterScram(envelope.open()?),
-            SetStandingRequest::KEY => Self::SetStanding(envelope.open()?),
-            UnregisterBrokerRequest::KEY => Self::UnregisterBroker(envelope.open()?),
-            _ => return Err(envelope.unknown()),
-        })
-    }
-}
-
-protocol::message! {
-    /// One of Kafka's messages at a version that has all of its fields, whatever the version of
-    /// the format around it.
-    struct Envelope {
-        key: i16,
-        version: i16,
-        body: Bytes,
-    }
-}
-
-impl Envelope {
-    fn new<R: Request>(body: &impl Wire, version: i16) -> Self {
-        Self { key: R::KEY.0, version, body: protocol::encode(body, version) }
-    }
-
-    fn request<R: Request>(request: &R) -> Self {
-        Self::new::<R>(request, *R::VERSIONS.end())
-    }
-
-    fn response<R: Request>(response: &R::Response) -> Self {
-        Self::new::<R>(response, *R::VERSIONS.end())
-    }
-
-    fn open<T: Wire>(&self) -> Result<T, DecodeError> {
-        protocol::decode(self.body.clone(), self.version)
-    }
-
-    fn unknown(&self) -> DecodeError {
-        DecodeError::UnknownVariant { of: "an admin message's API", variant: self.key.into() }
-    }
 }

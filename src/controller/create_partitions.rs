@@ -10,8 +10,7 @@ use super::Decision;
 use super::placement::Placement;
 use super::refusal::{Outcome, Refusal, check_batch, repeated, status};
 use crate::config::Settings;
-use crate::coordinator::Kind;
-use crate::metadata::{Image, Partition, Record, Topic};
+use crate::metadata::{GROUPS_TOPIC, Image, Partition, Record, TRANSACTIONS_TOPIC, Topic};
 
 pub(super) fn decide(
     image: &Image,
@@ -59,10 +58,10 @@ fn grow(
             format!("Topic '{name}' already has {existing} partition(s); {count} adds none.");
         return Err(Refusal::new(ErrorCode::INVALID_PARTITIONS, message));
     }
-    if let Some(kind) = Kind::of_topic(&topic.name) {
+    if [GROUPS_TOPIC, TRANSACTIONS_TOPIC].contains(&topic.name.as_str()) {
         let message = format!(
             "{} cannot grow: coordinators find their records by its partition count.",
-            kind.topic()
+            topic.name
         );
         return Err(Refusal::new(ErrorCode::INVALID_TOPIC_EXCEPTION, message));
     }

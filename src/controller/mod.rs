@@ -13,6 +13,7 @@ mod create_topics;
 mod delete_topics;
 mod draft;
 mod elect_leaders;
+mod envelope;
 mod leadership;
 mod moves;
 mod mutations;
@@ -41,6 +42,7 @@ use self::draft::Draft;
 use self::leadership::must_hand_off;
 pub(crate) use self::mutations::Payer;
 use self::sessions::Sessions;
+pub(crate) use self::update_features::version_obstacle;
 use crate::config::Settings;
 use crate::metadata::{
     BrokerIdsRecord, BrokerStatus, ClusterRecord, Image, ProducerIdsRecord, Record,

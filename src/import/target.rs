@@ -253,3 +253,12 @@ fn size_of_tree(directory: &Path) -> u64 {
     };
     source::list(directory).unwrap_or_default().into_iter().map(size).sum()
 }
+
+#[test]
+fn every_releases_receipt_is_read() {
+    for fixture in harness::Fixture::released() {
+        let path = fixture.path().join("imported/1/a").join(RECEIPT);
+        let receipt: Receipt = stored::unseal(fs::read(&path).unwrap().into(), &path).unwrap();
+        assert_eq!(receipt.directory_count, 2);
+    }
+}

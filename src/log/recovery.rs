@@ -87,7 +87,7 @@ impl<H: Host> Log<H> {
         };
         if !checkpoint.derived.is_empty() {
             let restored = derived.restore(checkpoint.derived.clone());
-            restored.map_err(|error| DiskError::damaged(&checkpoint_path, error))?;
+            restored.map_err(|error| DiskError::undecodable(&checkpoint_path, error))?;
         }
         if checkpoint.swapping != Offset::NONE {
             let finish = async {

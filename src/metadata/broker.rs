@@ -25,6 +25,8 @@ protocol::message! {
         pub served_epoch: BrokerEpoch = BrokerEpoch::NONE,
         /// The incarnation that this one replaced.
         pub predecessor: Uuid,
+        /// The highest `shardlog.version` that it knows.
+        pub version_max: i16 [tag 0],
     }
 
     /// The address that a broker gives the clients of one listener.

@@ -84,9 +84,12 @@ impl Record {
             }),
             Self::ProducerIds(ids) => list!(listing, "producer_ids", { next: ids.next }),
             Self::BrokerIds(ids) => list!(listing, "broker_ids", { last: ids.last.0 }),
-            Self::Features(it) => {
-                list!(listing, "features", { epoch: it.epoch, group: it.group, transaction: it.transaction })
-            }
+            Self::Features(it) => list!(listing, "features", {
+                epoch: it.epoch,
+                group: it.group,
+                transaction: it.transaction,
+                shardlog: it.cluster.0,
+            }),
         }
     }
 }

@@ -13,7 +13,7 @@ mod tests;
 mod topic_name;
 
 pub(crate) use broker::{Broker, BrokerStatus, Endpoint};
-pub(crate) use features::Features;
+pub(crate) use features::{ClusterVersion, Features};
 pub(crate) use image::{Image, Topic};
 pub(crate) use partition::{Partition, PartitionId};
 pub(crate) use record::{
@@ -24,4 +24,4 @@ pub(crate) use record::{
 pub(crate) use record::{ConfigRecord, TopicRecord};
 pub(crate) use rescue::{EPOCH_LEAP, after_rescue};
 pub(crate) use scram::{ScramCredential, ScramRecord};
-pub(crate) use topic_name::check_topic_name;
+pub(crate) use topic_name::{GROUPS_TOPIC, TRANSACTIONS_TOPIC, check_topic_name};

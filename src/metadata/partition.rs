@@ -65,6 +65,11 @@ impl Partition {
         self.isr.contains(&id) || self.eligible.contains(&id)
     }
 
+    /// Whether another replica holds every committed record.
+    pub fn is_replaceable(&self, id: BrokerId) -> bool {
+        self.isr.iter().chain(&self.eligible).any(|&other| other != id)
+    }
+
     /// Whether this replica's catching up may let a move delete another. It must then sync its copy
     /// first, or old records could be left in its memory alone.
     pub fn awaits(&self, id: BrokerId) -> bool {

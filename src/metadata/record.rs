@@ -17,6 +17,12 @@ macro_rules! records {
             $($(#[$doc])* $variant($body),)*
         }
 
+        #[cfg(test)]
+        impl Record {
+            /// Each type, with the version in which it is written.
+            pub const KINDS: &[(u8, u8)] = &[$(($type, $version)),*];
+        }
+
         impl Wire for Record {
             fn write(&self, writer: &mut Writer<'_>) {
                 let (record_type, version, body): (u8, u8, _) = match self {

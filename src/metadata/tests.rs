@@ -52,6 +52,7 @@ fn broker(id: i32) -> Record {
         retired: true,
         served_epoch: BrokerEpoch(2),
         predecessor: Uuid([5; 16]),
+        version_max: 0,
     })
 }
 

@@ -2,6 +2,9 @@
 
 use crate::config::quoted;
 
+pub(crate) const GROUPS_TOPIC: &str = "__consumer_offsets";
+pub(crate) const TRANSACTIONS_TOPIC: &str = "__transaction_state";
+
 /// Leaves room in a 255-byte file name for a dash and five digits.
 const NAME_BYTES_MAX: usize = 249;
 

@@ -9,9 +9,12 @@
 //! | 2, 2 | the lowest and the highest version that it speaks |
 //! | any | its [`Hello`], which grows only by tagged fields |
 //!
-//! All that follows is encoded in the highest version that both speak.
+//! All that follows is encoded in the highest version that both speak, and has only the messages and
+//! variants of that version. A release adds a version together with a [`ClusterVersion`].
 
 mod channel;
+#[cfg(test)]
+pub(crate) mod pinned;
 mod protection;
 #[cfg(test)]
 mod tests;
@@ -27,9 +30,10 @@ use protocol::{BrokerId, DecodeError, Str, Uuid};
 
 use crate::host::{FrameError, Host, timeout};
 use crate::login::LoginError;
+use crate::metadata::ClusterVersion;
 
 const MAGIC: &[u8] = b"shardlog";
-const VERSIONS: RangeInclusive<i16> = 0..=0;
+const VERSIONS: RangeInclusive<i16> = 0..=ClusterVersion::MAX;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A connection whose handshake is done. It closes when both halves have been dropped.

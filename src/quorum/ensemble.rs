@@ -227,7 +227,7 @@ impl Shared {
 
 impl State {
     fn apply(&mut self, entry: &Entry) -> Result<(), Error> {
-        let records = decode(&entry.records).map_err(|error| entry.damage(error))?;
+        let records = decode(&entry.records).map_err(|error| entry.undecodable(error))?;
         if entry.is_snapshot {
             (self.image, self.recent, self.recent_bytes) = Default::default();
         } else {

@@ -130,5 +130,7 @@ protocol::message! {
         pub(crate) last_caught_up_ms: i64,
         /// None for a quorum of one that has no controller listener.
         pub(crate) endpoint: Option<Address>,
+        /// The highest `shardlog.version` that it knows, or 0 until it has been heard.
+        pub(crate) version_max: i16 [tag 0],
     }
 }

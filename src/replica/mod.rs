@@ -367,7 +367,7 @@ impl Replay for Replica {
         let (&[version], rest) = derived.split_first_chunk().ok_or(DecodeError::Truncated)?;
         if version != DERIVED_VERSION {
             return Err(DecodeError::UnknownVariant {
-                of: "replica state",
+                of: "the version of a replica's state",
                 variant: version.into(),
             });
         }

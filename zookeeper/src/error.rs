@@ -41,6 +41,8 @@ pub enum Error {
         "{path:?} in ZooKeeper has format version {version}, which only a later shardlog reads"
     )]
     UnknownVersion { path: String, version: i16 },
+    #[error("{path:?} in ZooKeeper has {variant} as {of}, which only a later shardlog reads")]
+    UnknownVariant { path: String, of: &'static str, variant: i32 },
     #[error("the metadata in ZooKeeper ends at offset {end}, and this broker has seen {seen}")]
     Behind { end: u64, seen: u64 },
     #[error("this cluster's metadata has left ZooKeeper for a quorum of the voters {voters:?}")]

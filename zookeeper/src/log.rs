@@ -7,7 +7,7 @@
 
 use bytes::Bytes;
 use futures_util::future::try_join_all;
-use protocol::BrokerId;
+use protocol::{BrokerId, DecodeError};
 
 use crate::Error;
 use crate::election::Epoch;
@@ -61,9 +61,15 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// For one who finds that the records make no sense.
-    pub fn damage(&self, problem: impl ToString) -> Error {
-        Error::Damaged { path: self.path.clone(), problem: problem.to_string() }
+    /// For one who cannot decode the records. Their checksum is right, so an unknown number was meant.
+    pub fn undecodable(&self, error: DecodeError) -> Error {
+        let path = self.path.clone();
+        match error {
+            DecodeError::UnknownVariant { of, variant } => {
+                Error::UnknownVariant { path, of, variant }
+            }
+            error => Error::Damaged { path, problem: error.to_string() },
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 //! | Found | Means | Done |
 //! |---|---|---|
 //! | A frame that is cut short or fails its CRC | A write or a sync was interrupted | The file ends there |
-//! | A whole frame of another version | A later release | An error; the file stays |
+//! | A whole frame, or a checkpoint, of another version | A later release | An error; the file stays |
 //! | No such log, or another generation | It has been deleted or truncated since | Skipped |
 //! | A place that the checkpoint covers | It is synced, and may have been cleaned since | Skipped |
 //! | A segment that is shorter than its checkpoint says | Damage, which a hole would hide | Skipped |
@@ -180,6 +180,7 @@ impl<H: Host, F: Fn(&str) -> Option<TopicId>> Replay<'_, H, F> {
                 (checkpoint.journal_generation, synced)
             }
             Err(error @ DiskError::Io { .. }) => return Err(error),
+            Err(later) if later.is_later() => return Err(later),
             Ok(None) | Err(_) => {
                 let Some(end) = ends.max().filter(|_| may_guess) else { return Ok(None) };
                 *self.guesses.borrow_mut().entry(path.to_owned()).or_insert((name.generation, end))

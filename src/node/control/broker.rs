@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use event_listener::Event;
-use futures_channel::oneshot;
 use futures_lite::future::or;
 use protocol::{BrokerEpoch, LeaderEpoch};
 use shards::mailbox::Receiver;
@@ -15,22 +14,20 @@ use status::Phase;
 use super::calls::{Answer, Call};
 use super::directories::Directories;
 use super::exclusive::Exclusive;
+use super::inbox::FORWARDED_MAX;
 use super::layout::{Faults, Inventory, Layout};
 use super::link::Link;
 use super::mover::{Mover, WishReply};
 use super::{Fatal, Ports};
 use crate::config::Settings;
-use crate::controller::{AdminRequest, AdminResponse, Intent, Payer, Proposal, Registration};
-use crate::host::{Host, timeout};
+use crate::controller::{Intent, Proposal, Registration};
+use crate::host::Host;
 use crate::metadata::{self, BrokerStatus, Image, PartitionId};
 use crate::node::message::{ControlMessage, Mailboxes, Message};
 use crate::node::moves::Wish;
 use crate::node::partition::Damage;
 use crate::node::view::Target;
 use crate::quorum::{MetadataOffset, Quorum};
-
-/// Clients' calls to the controller that may be under way at once.
-const FORWARDED_MAX: usize = 8;
 
 pub(super) struct Broker<H: Host, Q> {
     pub(super) host: H,
@@ -49,7 +46,7 @@ pub(super) struct Broker<H: Host, Q> {
     pub(super) is_stopping: Cell<bool>,
     /// Told of a change to any of the above.
     changed: Event,
-    forwarded: async_lock::Semaphore,
+    pub(super) forwarded: async_lock::Semaphore,
 }
 
 /// What the shards have acted on.
@@ -168,7 +165,7 @@ impl<H: Host, Q: Quorum> Broker<H, Q> {
         directories: &mut Directories,
         ports: &mut impl Ports,
     ) -> Result<(Feed, Layout<H>), Fatal> {
-        self.recall_voters(directories).await;
+        self.recall_voters(directories).await?;
         // With older metadata, a log that is here could be taken for a stray.
         let (cluster_id, offset) = self.link.barrier().await?;
         let mut feed = Feed::default();
@@ -187,6 +184,7 @@ impl<H: Host, Q: Quorum> Broker<H, Q> {
             inter_broker_listener: self.settings.inter_broker_listener.clone(),
             directories: directory_ids,
             min_insync_replicas: self.settings.min_insync_replicas,
+            version_max: metadata::ClusterVersion::MAX,
             ..metadata::Broker::default()
         };
         let previous_epoch =
@@ -300,92 +298,5 @@ impl<H: Host, Q: Quorum> Broker<H, Q> {
         });
         self.notify();
         Ok(is_complete)
-    }
-
-    async fn read_inbox(self: &Rc<Self>, mut inbox: Receiver<ControlMessage>) -> Result<(), Fatal> {
-        loop {
-            let broker = Rc::clone(self);
-            match inbox.receive().await {
-                ControlMessage::Admin(request, reply) => {
-                    self.host.spawn(broker.administer(request, reply))
-                }
-                ControlMessage::ProducerIds(reply) => self.host.spawn(async move {
-                    if let Some(Answer::ProducerIds((start, end))) =
-                        broker.forward(Call::AllocateProducerIds).await
-                    {
-                        _ = reply.send(start..end);
-                    }
-                }),
-                ControlMessage::DescribeQuorum(reply) => self.host.spawn(async move {
-                    if let Some(Answer::Quorum(description)) =
-                        broker.forward(Call::DescribeQuorum).await
-                    {
-                        _ = reply.send(description);
-                    }
-                }),
-                ControlMessage::Balance(errand, reply) => self.host.spawn(async move {
-                    if let Some(Answer::Balance(balance)) =
-                        broker.forward(Call::Balance(errand)).await
-                    {
-                        _ = reply.send(balance);
-                    }
-                }),
-                ControlMessage::ChangeVoters(change, patience, reply) => {
-                    self.host.spawn(async move {
-                        let session = broker.settings.session_timeout;
-                        let call =
-                            Call::ChangeVoters((change, patience.min(session).as_millis() as u32));
-                        match broker.forward_within(session * 2, &call).await {
-                            Some((_, Answer::Done)) => _ = reply.send(Ok(())),
-                            Some((_, Answer::VotersKept(refusal))) => _ = reply.send(Err(refusal)),
-                            _ => {}
-                        }
-                    })
-                }
-                ControlMessage::Wish(wish, reply) => self.wishes.borrow_mut().push((wish, reply)),
-                ControlMessage::Propose(proposal) => self.proposals.borrow_mut().push(proposal),
-                ControlMessage::DirectoryFailed => {}
-                ControlMessage::Damaged(id, damage) => {
-                    self.findings.borrow_mut().get_or_insert_default().push((id, damage));
-                }
-                ControlMessage::Outlook(reply) => {
-                    _ = reply.send(self.link.outlook(Some(self.applied.borrow().image.clone())));
-                }
-                ControlMessage::Stop => self.is_stopping.set(true),
-            }
-            self.notify();
-        }
-    }
-
-    async fn forward(&self, call: Call) -> Option<Answer> {
-        Some(self.forward_within(self.settings.session_timeout, &call).await?.1)
-    }
-
-    async fn forward_within(
-        &self,
-        patience: Duration,
-        call: &Call,
-    ) -> Option<(MetadataOffset, Answer)> {
-        let answer = async {
-            let _place = self.forwarded.acquire().await;
-            self.link.call(call).await.ok()
-        };
-        timeout(&self.host, patience, answer).await.flatten()
-    }
-
-    async fn administer(
-        self: Rc<Self>,
-        (request, payer): (AdminRequest, Option<Payer>),
-        reply: oneshot::Sender<AdminResponse>,
-    ) {
-        // Kafka carries out a request whose timeout is 0, so a short one still gets its try.
-        let patience = Duration::from_millis(request.timeout_ms().clamp(5_000, 60_000) as u64);
-        if let Some((offset, Answer::Admin(response))) =
-            self.forward_within(patience, &Call::Admin((request, payer))).await
-        {
-            timeout(&self.host, patience, self.until(|| self.applied.borrow().offset >= offset))
-                .await;
-            _ = reply.send(response);
-        }
     }
 }

@@ -1,6 +1,9 @@
 //! What a broker asks of the active controller, and the answers. A connection carries one call at
 //! a time. Any call may be repeated when its answer is lost.
 
+#[cfg(test)]
+mod tests;
+
 use protocol::balance::Balance;
 use protocol::{BrokerEpoch, BrokerId, ErrorCode, Str};
 

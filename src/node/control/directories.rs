@@ -100,7 +100,7 @@ impl Directories {
                 Err(error) => (Vec::new(), Err(error)),
             };
             match read {
-                Err(later @ DiskError::UnknownVersion { .. }) => return Err(later.into()),
+                Err(later) if later.is_later() => return Err(later.into()),
                 Err(error) => _ = directory.mount.failure.get_or_insert(error.to_string()),
                 Ok(()) => {}
             }
@@ -203,7 +203,7 @@ impl Directories {
     ) -> Result<Option<T>, Fatal> {
         match result {
             Ok(output) => Ok(Some(output)),
-            Err(later @ DiskError::UnknownVersion { .. }) => Err(later.into()),
+            Err(later) if later.is_later() => Err(later.into()),
             Err(error) => {
                 self.disks.fail(&error);
                 self.withdraw(host).await;

@@ -25,13 +25,15 @@ pub(super) fn copy_in(directory: &Path) -> PathBuf {
 
 impl<H: Host, Q: Quorum> Broker<H, Q> {
     /// Without these files, the settings may still lead to the quorum.
-    pub(super) async fn recall_voters(&self, directories: &Directories) {
+    pub(super) async fn recall_voters(&self, directories: &Directories) -> Result<(), Fatal> {
         for (_, directory) in directories.online_logs().filter(|_| self.may_lose_controllers()) {
             match stored::load(&self.host, &directory.mount.path.join(VOTERS)).await {
                 Ok(roll) => _ = self.link.controllers.learn(roll.unwrap_or_default()),
+                Err(later) if later.is_later() => return Err(later.into()),
                 Err(error) => tracing::warn!("{error}"),
             }
         }
+        Ok(())
     }
 
     pub(super) async fn keep_keepsakes(&self, directories: &Directories) -> Result<(), Fatal> {

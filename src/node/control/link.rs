@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use futures_lite::future::{or, pending};
 use futures_util::future::join_all;
-use protocol::{BrokerId, Str, Uuid};
+use protocol::{BrokerId, DecodeError, Str, Uuid};
 use zookeeper::{Listing, Server};
 
 use super::Fatal;
@@ -18,12 +18,13 @@ use super::service::Service;
 use crate::config::Settings;
 use crate::host::{Host, timeout};
 use crate::metadata::Endpoint;
+use crate::pace::BackOff;
 use crate::peer::{self, Address, Channel, Hello, PeerError, Purpose};
 use crate::quorum::{Ensemble, MetadataOffset, Quorum, Roll};
 
 /// Between two rounds of the voters, or two calls to the one that ZooKeeper names.
-const PAUSE: std::ops::RangeInclusive<Duration> =
-    Duration::from_millis(5)..=Duration::from_millis(100);
+const BACK_OFF: BackOff = BackOff::new(Duration::from_millis(5), PAUSE_MAX);
+const PAUSE_MAX: Duration = Duration::from_millis(100);
 const COMPLAINT_INTERVAL: Duration = Duration::from_secs(10);
 
 pub(super) struct Link<H: Host, Q> {
@@ -126,13 +127,13 @@ impl<H: Host, Q: Quorum> Link<H, Q> {
             let (offset, answer) = self.call(call).await?;
             match expected(answer) {
                 Some(answer) => return Ok((offset, answer)),
-                None => self.host.sleep(*PAUSE.end()).await,
+                None => self.host.sleep(PAUSE_MAX).await,
             }
         }
     }
 
-    /// Calls until a controller answers. It fails only if all the others refuse this node, or the
-    /// quorum has been rebuilt.
+    /// Calls until a controller answers. It fails only if all the others refuse this node, the
+    /// quorum has been rebuilt, or the cluster has moved on to a later release.
     pub(super) async fn call(&self, call: &Call) -> Result<(MetadataOffset, Answer), Fatal> {
         match &self.ensemble {
             Some(ensemble) => Ok(self.call_elected(ensemble, call).await),
@@ -141,7 +142,7 @@ impl<H: Host, Q: Quorum> Link<H, Q> {
     }
 
     async fn call_elected(&self, ensemble: &Ensemble<H>, call: &Call) -> (MetadataOffset, Answer) {
-        let (began, mut pause) = (self.host.now(), *PAUSE.start());
+        let (began, mut back_off) = (self.host.now(), BACK_OFF);
         loop {
             let (news, mut problem) = (ensemble.changed(), String::new());
             if let Some((epoch, controller)) = ensemble.controller() {
@@ -162,13 +163,12 @@ impl<H: Host, Q: Quorum> Link<H, Q> {
                 }
             }
             self.complain(began, &problem);
-            timeout(&self.host, pause, news).await;
-            pause = (pause * 2).min(*PAUSE.end());
+            timeout(&self.host, back_off.take(), news).await;
         }
     }
 
     async fn call_voters(&self, call: &Call) -> Result<(MetadataOffset, Answer), Fatal> {
-        let (began, mut pause, controllers) = (self.host.now(), *PAUSE.start(), &self.controllers);
+        let (began, mut back_off, controllers) = (self.host.now(), BACK_OFF, &self.controllers);
         let (mut unreachable, mut refusers) = (Vec::new(), Vec::<Candidate>::new());
         let (mut is_wide, mut problem) = (false, String::new());
         loop {
@@ -186,6 +186,10 @@ impl<H: Host, Q: Quorum> Link<H, Q> {
                     }
                     Ok(Reply::NotActive(hint)) => {
                         hint.filter(|&id| is_wide || refusers.iter().all(|(other, _)| *other != id))
+                    }
+                    // Going on would leave this broker serving by metadata that stands still.
+                    Err(PeerError::Malformed(DecodeError::UnknownVariant { of, variant })) => {
+                        return Err(Fatal::Outdated { of, variant });
                     }
                     Err(error) => {
                         problem = format!(" ({}: {error})", target.1);
@@ -207,8 +211,7 @@ impl<H: Host, Q: Quorum> Link<H, Q> {
             is_wide = self.host.now() >= began + self.patience()
                 || controllers.voters().iter().all(|voter| unreachable.contains(voter));
             self.complain(began, &format!(" among the voters{problem}"));
-            self.host.sleep(pause).await;
-            pause = (pause * 2).min(*PAUSE.end());
+            self.host.sleep(back_off.take()).await;
         }
     }
 
@@ -229,7 +232,7 @@ impl<H: Host, Q: Quorum> Link<H, Q> {
             *id != self.settings.node_id && refuses(&self.host, &address.host, address.port).await
         };
         loop {
-            self.host.sleep(*PAUSE.end()).await;
+            self.host.sleep(PAUSE_MAX).await;
             let voters = self.controllers.voters();
             let gone = join_all(voters.iter().map(is_gone)).await;
             if gone.into_iter().filter(|&is_gone| is_gone).count() * 2 >= voters.len().max(1) {

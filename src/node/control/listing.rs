@@ -82,8 +82,7 @@ pub(super) async fn find_partitions(
             let topic_id = image.topic(&key.0).map(|topic| topic.id);
             let state = topic_id
                 .and_then(|topic_id| image.partition(PartitionId { topic_id, index: key.1 }));
-            let is_replaceable =
-                state.is_some_and(|it| it.isr.iter().chain(&it.eligible).any(|&id| id != own_id));
+            let is_replaceable = state.is_some_and(|it| it.is_replaceable(own_id));
             let kept = found.entry(key.clone()).or_insert(place);
             if *kept == place {
                 continue;

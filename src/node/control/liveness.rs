@@ -16,12 +16,12 @@ use protocol::{BrokerId, Offset};
 use super::service::Service;
 use crate::host::{Host, timeout};
 use crate::metadata::{Broker, BrokerStatus, Image};
+use crate::pace::BackOff;
 use crate::peer::{self, Address, Hello, Purpose};
 use crate::quorum::{MemberDescription, MetadataOffset, Quorum, QuorumDescription, QuorumView};
 
 /// A dying process may close its listener a moment after its connections.
-const PROBE_PAUSE: std::ops::RangeInclusive<Duration> =
-    Duration::from_millis(5)..=Duration::from_millis(500);
+const PROBE_BACK_OFF: BackOff = BackOff::new(Duration::from_millis(5), Duration::from_millis(500));
 const PROBE_PATIENCE: Duration = Duration::from_millis(500);
 
 /// What this node has of each broker that calls it.
@@ -147,15 +147,14 @@ impl<H: Host, Q: Quorum> Service<H, Q> {
     }
 
     async fn probe_while_suspect(self: Rc<Self>, id: BrokerId) {
-        let mut pause = *PROBE_PAUSE.start();
+        let mut back_off = PROBE_BACK_OFF;
         while let Some(broker) = self.suspect(id) {
             if self.is_gone(&broker).await && self.suspect(id).is_some() {
                 tracing::info!("broker {id} no longer listens, so its process is gone");
                 self.process_gone(id, broker.epoch).await;
-                pause = *PROBE_PAUSE.end();
+                back_off.skip_to_longest();
             }
-            self.host.sleep(pause).await;
-            pause = (pause * 2).min(*PROBE_PAUSE.end());
+            self.host.sleep(back_off.take()).await;
         }
         self.contacts.change(id, |contact| contact.is_probed = false);
     }

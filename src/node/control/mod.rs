@@ -12,6 +12,7 @@ mod exclusive;
 mod gauge;
 mod heartbeat;
 mod heritage;
+mod inbox;
 mod keepsakes;
 mod layout;
 mod link;
@@ -78,6 +79,8 @@ pub(crate) enum Fatal {
     Rescued,
     #[error("the controllers refuse this node: {0}")]
     Refused(PeerError),
+    #[error("the cluster has {variant} as {of}, which only a later shardlog reads")]
+    Outdated { of: &'static str, variant: i32 },
     #[error("this node belongs to cluster {own:?}, and its controllers to cluster {theirs:?}")]
     OtherCluster { own: Str, theirs: Str },
     #[error("a dynamic setting cannot be used: {0} Mend that, or delete it through another broker")]

@@ -76,9 +76,11 @@ pub(crate) async fn plan_rescue<H: Host>(
     }
 
     for own in settings.log_dirs.iter().map(|directory| keepsakes::copy_in(directory)) {
-        // A damaged one must not stand in the way.
-        if let Ok(Some(copy)) = stored::load(host, &own).await {
-            rescue.consider(&own, copy)?;
+        match stored::load(host, &own).await {
+            Ok(Some(copy)) => rescue.consider(&own, copy)?,
+            Err(later) if later.is_later() => return Err(later.into()),
+            // A damaged one must not stand in the way.
+            Ok(None) | Err(_) => {}
         }
     }
     for path in copies {

@@ -23,7 +23,7 @@ use crate::controller::balancer::Plan;
 use crate::controller::{Controller, Decision, Intent};
 use crate::host::{Host, timeout};
 use crate::metadata::{Image, Record};
-use crate::peer::Channel;
+use crate::peer::{Channel, PeerError};
 use crate::quorum::{ControllerEpoch, MetadataOffset, NotLeader, Quorum, QuorumView};
 
 const JOBS_MAX: usize = 1024;
@@ -85,7 +85,13 @@ impl<H: Host, Q: Quorum> Service<H, Q> {
     pub(super) async fn serve(&self, Channel { remote, mut sender, mut receiver }: Channel<H>) {
         let _contact = self.contacts.open(remote.node_id);
         let patience = self.settings.connection_idle_max.unwrap_or(Duration::MAX);
-        let mut call = receiver.receive::<Call>(patience).await.ok();
+        let understood = |call: Result<Call, PeerError>| {
+            if let Err(error @ PeerError::Malformed(_)) = &call {
+                tracing::warn!("Closed a connection from node {}: {error}", remote.node_id);
+            }
+            call.ok()
+        };
+        let mut call = understood(receiver.receive(patience).await);
         while let Some(current) = call {
             // Nothing is due before the answer, so this ends early only if the caller has gone.
             let mut next = pin!(receiver.receive::<Call>(patience));
@@ -100,7 +106,7 @@ impl<H: Host, Q: Quorum> Service<H, Q> {
             if !or(answer, gone).await {
                 return;
             }
-            call = next.await.ok();
+            call = understood(next.await);
         }
     }
 

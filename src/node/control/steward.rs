@@ -12,7 +12,7 @@ use super::calls::Errand;
 use super::service::Service;
 use crate::config::BalancerMode;
 use crate::controller::balancer::{self, Digest, LoadReport, Observer, Outlook, Pace, Plan};
-use crate::controller::{AdminRequest, AdminResponse};
+use crate::controller::{AdminRequest, AdminResponse, version_obstacle};
 use crate::host::{Host, Slice};
 use crate::metadata::BrokerStatus;
 use crate::quorum::{ControllerEpoch, MetadataOffset, Quorum, QuorumView};
@@ -97,8 +97,15 @@ impl<H: Host, Q: Quorum> Service<H, Q> {
         Some(Balance { controller_id: self.settings.node_id, ..balance })
     }
 
-    /// The refusal of a decommission that could not be finished.
+    /// The refusal of a version that some node lacks, or of a decommission that could not be finished.
     pub(super) async fn vet(&self, request: &AdminRequest) -> Option<AdminResponse> {
+        if let AdminRequest::UpdateFeatures(update) = request {
+            let (image, quorum) = (self.quorum.view().image, self.quorum.describe());
+            let members = quorum.voters.iter().chain(&quorum.learners);
+            let controllers = members.map(|member| (member.node_id, member.version_max));
+            let obstacle = version_obstacle(&image, controllers, update)?;
+            return Some(request.refusal(ErrorCode::INVALID_UPDATE_VERSION, &obstacle));
+        }
         let &AdminRequest::SetStanding(SetStandingRequest {
             broker_id,
             standing: Standing::Leaving,

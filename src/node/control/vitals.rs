@@ -13,7 +13,7 @@ use super::link::Link;
 use crate::host::{Host, timeout};
 use crate::metadata::{BrokerStatus, Image, PartitionId, Record};
 use crate::node::census::Outlook;
-use crate::node::meters::Complaints;
+use crate::pace::Seldom;
 use crate::quorum::Quorum;
 
 const PULSE_INTERVAL: Duration = Duration::from_secs(1);
@@ -21,7 +21,7 @@ const PULSE_INTERVAL: Duration = Duration::from_secs(1);
 /// Shows that this thread makes progress, and speaks up for any that does not.
 pub(super) async fn keep_pulse(host: impl Host, health: Health) {
     let pulse = health.watch("the control thread".into(), host.now());
-    let complaints = Complaints::default();
+    let complaints = Seldom::<10>::default();
     loop {
         host.sleep(PULSE_INTERVAL).await;
         pulse.beat(host.now());

@@ -20,6 +20,7 @@ use super::membership::Membership;
 use super::messages::{Message, Pulse};
 use super::voter::Contacts;
 use crate::host::{Host, timeout};
+use crate::pace::BackOff;
 use crate::peer::{self, Address, Channel, Hello, PeerError, Purpose};
 
 const QUEUED_MESSAGES_MAX: usize = 256;
@@ -203,7 +204,7 @@ impl<H: Host> Caller<H> {
     async fn run(mut self) {
         let (host, tick, node_id) =
             (self.shared.host.clone(), self.shared.config.tick(), self.node_id);
-        let (mut pause, mut failures) = (FIRST_PAUSE, 0);
+        let (mut back_off, mut failures) = (BackOff::new(FIRST_PAUSE, tick), 0);
         let (mut last_reached, mut logged) = (None, BTreeSet::new());
         loop {
             let (began, addresses) = (host.now(), self.addresses.borrow().clone());
@@ -214,7 +215,7 @@ impl<H: Host> Caller<H> {
                     last_reached = Some(address.clone());
                     let error = self.carry(channel).await;
                     if host.now() >= began + tick {
-                        pause = FIRST_PAUSE;
+                        back_off = BackOff::new(FIRST_PAUSE, tick);
                         logged.clear();
                     }
                     (error.to_string(), false)
@@ -236,9 +237,9 @@ impl<H: Host> Caller<H> {
                 tracing::warn!("{line}");
                 logged.insert(line);
             }
+            let pause = back_off.take();
             let wait = if is_mismatch && is_only { PAUSE_AFTER_MISMATCH } else { pause };
             timeout(&host, wait, self.nudges.next()).await;
-            pause = (pause * 2).min(tick);
         }
     }
 

@@ -18,7 +18,7 @@ use std::path::{Path, PathBuf};
 
 use bytes::{Buf, BufMut, Bytes};
 use protocol::records::crc32c;
-use protocol::{Str, Wire};
+use protocol::{DecodeError, Str, Wire};
 
 use super::membership::{Identity, Membership, RaftId};
 use super::messages::{Entry, Snapshot, decode_records};
@@ -174,6 +174,11 @@ impl Checkpoint {
         Self { identity, founders, snapshot, ..Self::default() }
     }
 
+    /// The snapshot's records, and then each entry's, committed or not.
+    pub(super) fn batches(&self) -> impl Iterator<Item = &Bytes> {
+        [&self.snapshot.records].into_iter().chain(self.tail.entries.iter().map(|it| &it.records))
+    }
+
     /// As of the last change that is known to be committed.
     pub(super) fn membership(&self) -> Membership {
         let Update { commit, first_index, entries, .. } = &self.tail;
@@ -210,8 +215,8 @@ impl Update {
     }
 }
 
-struct Replay {
-    checkpoint: Checkpoint,
+pub(super) struct Replay {
+    pub(super) checkpoint: Checkpoint,
     checkpoint_bytes: u64,
     /// Without a torn tail.
     len_bytes: u64,
@@ -225,24 +230,33 @@ pub(super) fn check_header(contents: &[u8], path: &Path) -> Result<(), DiskError
     }
 }
 
-fn replay(contents: &[u8], path: &Path) -> Result<Replay, DiskError> {
+pub(super) fn replay(contents: &[u8], path: &Path) -> Result<Replay, DiskError> {
     check_header(contents, path)?;
     let damaged = |position: usize, problem: &dyn std::fmt::Display| {
         DiskError::damaged(path, format!("at byte {position}, {problem}"))
     };
+    let undecodable = |position: usize, error| match error {
+        DecodeError::UnknownVariant { .. } => DiskError::undecodable(path, error),
+        error => damaged(position, &error),
+    };
     let (value, mut position) = read_frame(contents, HEADER_BYTES)
         .ok_or_else(|| damaged(HEADER_BYTES, &"the checksum is wrong"))?;
     let mut checkpoint: Checkpoint =
-        protocol::decode(value, VERSION).map_err(|error| damaged(HEADER_BYTES, &error))?;
+        protocol::decode(value, VERSION).map_err(|error| undecodable(HEADER_BYTES, error))?;
     let checkpoint_bytes = position as u64;
     while let Some((value, end)) = read_frame(contents, position) {
-        let update = protocol::decode(value, VERSION).map_err(|error| damaged(position, &error))?;
+        let update =
+            protocol::decode(value, VERSION).map_err(|error| undecodable(position, error))?;
         let merged = checkpoint.tail.merge(update);
         merged.ok_or_else(|| damaged(position, &"the entries do not follow those before"))?;
         position = end;
     }
     if (position + 1..contents.len()).any(|at| contents[at..].starts_with(&mark(at as u64))) {
         return Err(damaged(position, &"the checksum is wrong, and later writes follow"));
+    }
+    // A later release's records are found here, before anything is written behind them.
+    for batch in checkpoint.batches() {
+        decode_records(batch).map_err(|error| DiskError::undecodable(path, error))?;
     }
     Ok(Replay { checkpoint, checkpoint_bytes, len_bytes: position as u64 })
 }

@@ -28,6 +28,8 @@ protocol::message! {
         /// Whether it asks to become a voter.
         pub(super) wants_seat: bool,
         pub(super) roll: Roll,
+        /// The highest `shardlog.version` that it knows.
+        pub(super) version_max: i16 [tag 0],
     }
 
     /// The fields of the `raft` crate's messages that are in use.

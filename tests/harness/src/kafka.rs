@@ -51,9 +51,14 @@ impl Kafka {
     /// Stops the broker cleanly, and starts it again on the same address and data.
     #[track_caller]
     pub fn restart(&mut self) {
+        self.stop();
+        self.process = Self::serve(self.home());
+    }
+
+    #[track_caller]
+    pub fn stop(&mut self) {
         self.process.signal(Signal::TERM);
         self.process.wait();
-        self.process = Self::serve(self.home());
     }
 
     #[track_caller]

@@ -125,7 +125,7 @@ impl Issuer {
         Self { address, signer }
     }
 
-    pub fn keys_url(&self) -> String {
+    fn keys_url(&self) -> String {
         format!("http://{}/keys", self.address)
     }
 

@@ -86,7 +86,7 @@ impl<H: Host> Layout<H> {
                     path: self.path(&topic.name, target),
                     config: Arc::clone(&placed.config),
                     sync: !directories.logs()[directory].was_stopped_cleanly(),
-                    is_replaceable: state.isr.iter().chain(&state.eligible).any(|&id| id != own_id),
+                    is_replaceable: state.is_replaceable(own_id),
                     is_whole: is_whole(directory),
                 };
                 loads.push((target, Change::Load(load)));

@@ -124,3 +124,8 @@ pub(super) fn pack(value: &impl Wire) -> Bytes {
 pub(super) fn unpack<T: Wire>(bytes: &Bytes) -> Result<T, DecodeError> {
     protocol::decode(bytes.clone(), i16::MAX)
 }
+
+#[test]
+fn the_kinds_keep_their_released_numbers() {
+    assert_eq!(KINDS.map(|kind| kind as i32)[..10], [3, 4, 8, 9, 17, 18, 5, 6, 7, 14]);
+}

@@ -8,4 +8,5 @@ mod faults;
 mod joining;
 mod proposals;
 mod real;
+mod released;
 mod rig;

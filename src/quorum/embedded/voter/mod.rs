@@ -5,6 +5,7 @@
 
 mod changes;
 mod contacts;
+mod report;
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -12,7 +13,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 pub(super) use changes::Verdict;
 pub(super) use contacts::Contacts;
-use protocol::{BrokerId, DecodeError, Offset};
+use protocol::{BrokerId, DecodeError};
 
 use super::consensus::{Consensus, Unsaved};
 use super::hurry::Hurry;
@@ -20,11 +21,9 @@ use super::log::{Checkpoint, Write};
 use super::membership::Identity;
 use super::messages::{Message, RaftMessage, Status};
 use super::{RaftConfig, founding};
-use crate::metadata::Record;
+use crate::metadata::ClusterVersion;
 use crate::peer::{Address, Generation};
-use crate::quorum::{
-    ControllerEpoch, MemberDescription, MetadataOffset, QuorumDescription, QuorumView,
-};
+use crate::quorum::{ControllerEpoch, MetadataOffset};
 
 pub(super) struct Voter {
     pub(super) identity: Identity,
@@ -332,6 +331,7 @@ impl Voter {
             // Only at first, or it would take back a vote that the operator has taken away.
             wants_seat: self.config.auto_join && self.consensus.last_offset().0 == 0,
             roll: self.roll(),
+            version_max: ClusterVersion::MAX,
         }
     }
 
@@ -345,61 +345,6 @@ impl Voter {
             peer.belongs_to(&self.founders) && peer.is_heard(now, self.config.election_timeout)
         });
         peers.map(|(&node_id, peer)| peer.status.identity(node_id))
-    }
-
-    pub(super) fn view(&self) -> QuorumView {
-        QuorumView {
-            image: self.consensus.image(),
-            offset: self.consensus.offset(),
-            epoch: self.consensus.epoch(),
-            leader: self.consensus.leader().filter(|_| !self.is_stopped),
-            is_active: self.consensus.is_active() && !self.is_stopped,
-        }
-    }
-
-    pub(super) fn records_after(
-        &self,
-        offset: MetadataOffset,
-        bytes_max: usize,
-    ) -> Option<(Vec<Record>, MetadataOffset)> {
-        self.consensus.records_after(offset, bytes_max)
-    }
-
-    pub(super) fn describe(&self, now: Instant, wall_ms: i64) -> QuorumDescription {
-        let end = |last: MetadataOffset| Offset(last.0.cast_signed()) + 1;
-        let to_wall_ms = |at: Option<Instant>| {
-            at.map_or(-1, |at| wall_ms - now.saturating_duration_since(at).as_millis() as i64)
-        };
-        let describe = |&member: &Identity| {
-            let Identity { node_id, directory_id } = member;
-            let matched = self.consensus.matched(member.raft_id());
-            let (last, answered_at, caught_up_at) = match self.peers.get(&node_id) {
-                _ if member == self.identity => {
-                    (Some(self.consensus.last_offset()), Some(now), matched.map(|_| now))
-                }
-                Some(peer) if peer.status.directory_id == directory_id && matched.is_some() => {
-                    (matched, peer.answered_at, peer.caught_up_at)
-                }
-                _ => (None, None, None),
-            };
-            let logged = self.consensus.membership().address(node_id);
-            MemberDescription {
-                node_id,
-                directory_id,
-                log_end_offset: last.filter(|last| last.0 > 0).map_or(Offset::NONE, end),
-                last_fetch_ms: to_wall_ms(answered_at),
-                last_caught_up_ms: to_wall_ms(caught_up_at),
-                endpoint: logged.or(self.config.named_address(node_id)).cloned(),
-            }
-        };
-        let (view, membership) = (self.view(), self.consensus.membership());
-        QuorumDescription {
-            leader: view.leader,
-            epoch: view.epoch,
-            high_watermark: end(view.offset),
-            voters: membership.voters.iter().map(describe).collect(),
-            learners: membership.learners.iter().map(describe).collect(),
-        }
     }
 }
 

@@ -72,14 +72,20 @@ impl Chroot {
     /// Makes an empty node that is open to all, with any parents that are missing.
     #[track_caller]
     pub fn create(&self, path: &str) {
-        const ALL: i32 = 31;
         let (root, path) = (Self { path: String::new(), ..self.clone() }, self.path.clone() + path);
-        let numbers = [0, 1, ALL].map(i32::to_be_bytes).concat();
-        let rest = [numbers, sized(b"world"), sized(b"anyone"), vec![0; 4]].concat();
         let ends = path.match_indices('/').skip(1).map(|(end, _)| end).chain([path.len()]);
         for part in ends.map(|end| &path[..end]).filter(|part| root.text(part).is_none()) {
-            root.call(CREATE, part, &rest).expect("cannot create a node");
+            root.add(part, &[]);
         }
+    }
+
+    /// Makes a node that is open to all, under a parent that exists.
+    #[track_caller]
+    pub fn add(&self, path: &str, data: &[u8]) {
+        const ALL: i32 = 31;
+        let numbers = [1, ALL].map(i32::to_be_bytes).concat();
+        let rest = [sized(data), numbers, sized(b"world"), sized(b"anyone"), vec![0; 4]].concat();
+        self.call(CREATE, path, &rest).expect("cannot create a node");
     }
 
     #[track_caller]
