@@ -17,16 +17,21 @@ pub(crate) struct InternalTopic {
 
 const MIN_ISR: &str = "min.insync.replicas";
 
+/// These settings may be below the least that a topic takes, which would leave it uncreated.
+fn segment_bytes(given: &Given, name: &'static str) -> String {
+    given.get(name).integer::<u32>().max(1 << 20).to_string()
+}
+
 impl InternalTopic {
     pub(super) fn offsets(given: &Given) -> Self {
-        let segment_bytes = given.get("offsets.topic.segment.bytes").to_string();
+        let segment_bytes = segment_bytes(given, "offsets.topic.segment.bytes");
         let configs = [("compression.type", "producer"), ("segment.bytes", &segment_bytes)];
         let count = "offsets.topic.num.partitions";
         Self::read(given, count, "offsets.topic.replication.factor", &configs)
     }
 
     pub(super) fn transactions(given: &Given) -> Self {
-        let segment_bytes = given.get("transaction.state.log.segment.bytes").to_string();
+        let segment_bytes = segment_bytes(given, "transaction.state.log.segment.bytes");
         let min_isr = given.get("transaction.state.log.min.isr").to_string();
         let configs = [
             ("compression.type", "uncompressed"),
@@ -66,4 +71,10 @@ impl InternalTopic {
             is_min_isr_default: false,
         }
     }
+}
+
+#[test]
+fn a_segment_that_no_topic_may_have_is_raised() {
+    let given = super::Settings::for_tests(&[("offsets.topic.segment.bytes", "100")]);
+    assert_eq!(given.offsets_topic.shape(true).1["segment.bytes"], "1048576");
 }

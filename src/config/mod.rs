@@ -3,6 +3,8 @@
 mod authorizer;
 mod balancer;
 mod cores;
+#[cfg(all(test, feature = "stock-clients"))]
+mod coverage;
 mod describe;
 mod disks;
 mod dynamic;
@@ -34,6 +36,8 @@ mod value;
 
 pub(crate) use self::status::StatusSettings;
 pub(crate) use balancer::{BalancerConfig, BalancerMode};
+#[cfg(all(test, feature = "stock-clients"))]
+pub(crate) use coverage::coverage;
 pub(crate) use describe::{Entry, ResourceType};
 pub(crate) use dynamic::{Scope, check_topic_overrides};
 pub(crate) use groups::GroupConfig;

@@ -43,11 +43,15 @@ fn tables() -> String {
 }
 
 fn body(section: &Section) -> String {
-    if !section.help.is_empty() {
+    let (verdict, last_column) = match section.effect {
+        Effect::Honoured => ("Honoured", "Meaning"),
+        Effect::Ignored => ("No effect", "Why"),
+        Effect::Refused => ("Refused", "Why"),
+    };
+    if section.rows.iter().all(|row| row.help.is_empty()) {
         let names: String = section.rows.iter().map(|row| format!("- `{}`\n", row.name)).collect();
-        return format!("No effect: {}.\n\n{names}", section.help);
+        return format!("{verdict}: {}.\n\n{names}", section.help);
     }
-    let last_column = if section.effect == Effect::Honoured { "Meaning" } else { "Why" };
     let rows: String = section.settings().map(|setting| row(&setting)).collect();
     format!("| Setting | Type | Default | {last_column} |\n|---|---|---|---|\n{rows}")
 }
@@ -63,6 +67,7 @@ fn row(setting: &Setting) -> String {
         Some("") => "empty".into(),
         Some(text) => format!("`{text}`"),
     };
-    let live = if table::is_live(setting) { " Can be changed at run time." } else { "" };
+    let is_live = setting.effect == Effect::Honoured && table::is_live(setting);
+    let live = if is_live { " Can be changed at run time." } else { "" };
     format!("| `{name}` | {kind} | {default} | {help}{live} |\n")
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use protocol::Str;
+use regex_lite::Regex;
 use security::Login;
 use security::sasl::{
     ClientConfig, Mechanism, Offer, Options, ScramUser, ServerConfig, SettingError,
@@ -64,7 +65,9 @@ impl SaslSettings {
         java_options: &str,
         notices: &mut Vec<Notice>,
     ) -> Result<Self, ConfigError> {
-        let first_users = ScramUser::parse_list(given.get(FIRST_USERS).text().unwrap_or_default())
+        let first_users = given.get(FIRST_USERS).text().unwrap_or_default();
+        check_filled_in(given, FIRST_USERS, first_users)?;
+        let first_users = ScramUser::parse_list(first_users)
             .map_err(|problem| given.error(FIRST_USERS, problem))?;
         let mut sasl = Self { first_users, ..Self::default() };
         let source = |listener| Source { given, listener, java_options };
@@ -96,6 +99,15 @@ impl SaslSettings {
             notices.push(Notice::Warning(given.error(JAAS, problem).to_string()));
         }
         Ok(sasl)
+    }
+}
+
+/// Kafka would take a placeholder that nothing has filled in as a password, which anybody can guess.
+fn check_filled_in(given: &Given, key: &str, text: &str) -> Result<(), ConfigError> {
+    let placeholder = Regex::new(r"\$\{[\w.-]+(:[^}]*)?\}").expect("the pattern is valid");
+    match placeholder.is_match(text) {
+        true => Err(given.error(key, "a ${...} is not filled in by any of config.providers")),
+        false => Ok(()),
     }
 }
 
@@ -156,6 +168,7 @@ impl Source<'_> {
         };
         let get =
             |name| given.has(&key(name)).then(|| given.get_under(&key(name), name).to_string());
+        check_filled_in(given, &key(JAAS), &get(JAAS).unwrap_or_default())?;
         let own_section = format!("{}.KafkaServer", listener.to_ascii_lowercase());
         let section = || Login::from_file(java_options, &[&own_section, "KafkaServer"]);
         let config = Options::gather(mechanism, get, section).and_then(|options| read(&options));
@@ -204,6 +217,23 @@ mod tests {
         }
         let own = "org.apache.kafka.common.security.plain.internals.PlainServerCallbackHandler";
         load(&[plain, users, &format!("{handler}={own}")], "").unwrap();
+    }
+
+    #[test]
+    fn a_placeholder_that_no_provider_fills_in_is_no_password() {
+        for (password, is_refused) in
+            [("${env:SECRET}", true), ("${SECRET}", true), ("a${b", false)]
+        {
+            let users = format!("{PLAIN}={}", LOGIN.replace("hunter2", &format!("{password:?}")));
+            let first = format!("{FIRST_USERS}=SCRAM-SHA-256=[name=a,password={password}]");
+            for lines in [
+                &["sasl.enabled.mechanisms=PLAIN", &*users],
+                &["sasl.enabled.mechanisms=SCRAM-SHA-256", &*first],
+            ] {
+                let refusal = load(lines, "").err().map(|error| error.contains("not filled in"));
+                assert_eq!(refusal, is_refused.then_some(true), "{lines:?}");
+            }
+        }
     }
 
     #[test]

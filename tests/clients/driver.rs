@@ -142,6 +142,13 @@ pub fn java_class(name: &str) -> Command {
     command
 }
 
+/// Runs the one program that an old release of the Java client has.
+pub fn old_java(release: &str, broker: &Broker) -> Command {
+    let mut command = Command::new(SCRIPT);
+    command.args(["old-java", release, &broker.address().to_string()]);
+    command
+}
+
 /// What clients call a codec in their settings.
 pub fn codec_name(codec: Compression) -> &'static str {
     match codec {

@@ -16,6 +16,7 @@ mod groups;
 mod import;
 mod kcat;
 mod logins;
+mod old_java;
 mod reassign;
 mod record;
 mod rig;

@@ -44,9 +44,10 @@ pub fn describe(side: &mut Side) {
     side.ask_all("null keys, twice, with documentation", &request);
 
     let broker = side.call(&requests::describe(BROKER, "1", &[])).results.remove(0);
+    let is_own = |name: &str| name.starts_with("shard.") || name.starts_with("status.");
     let (own, shared): (Vec<_>, Vec<_>) =
-        broker.configs.into_iter().partition(|config| config.name.starts_with("shard."));
-    side.differs("shardlog's own settings", own.len(), [0, 1]);
+        broker.configs.into_iter().partition(|config| is_own(&config.name));
+    side.differs("shardlog's own settings", own.len(), [0, 3]);
     for config in shared {
         side.ask_latest(&config.name, &requests::describe(BROKER, "1", &[&config.name]));
     }

@@ -58,7 +58,7 @@ pub(super) const SECTIONS: &[Section] = &[
         short("offsets.topic.replication.factor").or("3").at_least(1)
             .help("The replication factor that `__consumer_offsets` is created with. If it is not set, a lone broker uses 1."),
         int("offsets.topic.segment.bytes").or("104857600").at_least(1)
-            .help("The `segment.bytes` that `__consumer_offsets` is created with."),
+            .help("The `segment.bytes` that `__consumer_offsets` is created with, but at least 1 MiB."),
     ]},
     Section { title: "Kafka's group coordinator", effect: Ignored, help: "it tunes a part of Kafka's coordinator that works differently here", rows: &[
         boolean("group.consumer.assignor.offload.enable").or("true").dynamic().unlisted(),

@@ -66,7 +66,7 @@ pub(super) const SECTIONS: &[Section] = &[
         int("replication.quota.window.num").or("11").at_least(1),
         int("replication.quota.window.size.seconds").or("1").at_least(1),
     ]},
-    Section { title: "Metrics", effect: Ignored, help: "metrics are not built yet", rows: &[
+    Section { title: "Kafka's metrics", effect: Ignored, help: "the broker serves Prometheus metrics on status.listener, and has no JMX or reporters", rows: &[
         int("kafka.metrics.polling.interval.secs").or("10").at_least(1),
         list("kafka.metrics.reporters").or(""),
         list("metric.reporters").or("org.apache.kafka.common.metrics.JmxReporter").dynamic(),

@@ -45,10 +45,11 @@ pub(super) const BROKER_SECTIONS: &[&[Section]] = &[
     ignored::SECTIONS,
 ];
 pub(super) const TOPIC_SECTIONS: &[&[Section]] = &[resources::TOPIC];
+pub(super) const GROUP_SECTIONS: &[&[Section]] = &[groups::GROUP];
 
 pub(super) static BROKER: LazyLock<Table> = LazyLock::new(|| Table::new(BROKER_SECTIONS));
 pub(super) static TOPIC: LazyLock<Table> = LazyLock::new(|| Table::new(TOPIC_SECTIONS));
-pub(super) static GROUP: LazyLock<Table> = LazyLock::new(|| Table::new(&[groups::GROUP]));
+pub(super) static GROUP: LazyLock<Table> = LazyLock::new(|| Table::new(GROUP_SECTIONS));
 pub(super) static CLIENT_METRICS: LazyLock<Table> =
     LazyLock::new(|| Table::new(&[resources::CLIENT_METRICS]));
 

@@ -102,7 +102,7 @@ pub(super) const TOPIC: &[Section] = &[
 ];
 
 pub(super) const CLIENT_METRICS: &[Section] = &[
-    Section { title: "Client metrics", effect: Ignored, help: "metrics are not built yet", rows: &[
+    Section { title: "Client metrics", effect: Ignored, help: "client metrics are not built yet", rows: &[
         int("interval.ms").or("300000"),
         list("match").or(""),
         list("metrics").or(""),

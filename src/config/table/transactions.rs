@@ -26,7 +26,7 @@ pub(super) const SECTIONS: &[Section] = &[
         int("transaction.state.log.min.isr").or("2").at_least(1)
             .help("The `min.insync.replicas` that `__transaction_state` is created with. If it is not set, a lone broker uses 1."),
         int("transaction.state.log.segment.bytes").or("104857600").at_least(1)
-            .help("The `segment.bytes` that `__transaction_state` is created with."),
+            .help("The `segment.bytes` that `__transaction_state` is created with, but at least 1 MiB."),
     ]},
     Section { title: "Transactions: refused", effect: Refused, help: "", rows: &[
         boolean("transaction.two.phase.commit.enable").or("false")
