@@ -1,7 +1,6 @@
-//! Random messages that a given version can carry without loss.
+//! For tests and fuzzers: made-up messages that a given version can carry without loss.
 
 use bytes::Bytes;
-use fastrand::Rng;
 
 use crate::balance::Standing;
 use crate::{
@@ -9,22 +8,40 @@ use crate::{
     ProducerEpoch, ProducerId, Records, Str, TaggedStruct, TopicId, Uuid,
 };
 
-pub(crate) trait Arbitrary {
-    fn arbitrary(rng: &mut Rng, version: i16) -> Self;
+/// Makes every choice.
+pub trait Source {
+    /// Says which field the next values are for.
+    fn enter(&mut self, _message: &'static str, _field: &'static str) {}
+    /// A number from 0 up to, and not including, `count`.
+    fn below(&mut self, count: u8) -> u8;
+    /// For a field of so many bits.
+    fn number(&mut self, bits: u32) -> i64;
+    fn real(&mut self) -> f64;
+    fn uuid(&mut self) -> Uuid;
+    fn text(&mut self) -> Str;
+    fn bytes(&mut self) -> Bytes;
+}
+
+pub trait Arbitrary {
+    fn arbitrary(source: &mut impl Source, version: i16) -> Self;
 }
 
 /// Called by `message!` for each struct. Some fields keep their default, which for a tagged field
-/// means that it is left out.
+/// means that it is left out. The binder keeps a field of another crate's type from being an error.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __arbitrary {
-    ($name:ident { $($field:ident [$($versions:pat)?] [$($nullable:pat)?])* }) => {
-        impl $crate::tests::Arbitrary for $name {
-            fn arbitrary(_rng: &mut fastrand::Rng, _version: i16) -> Self {
+    ($name:ident { $($field:ident: $type:ty [$($versions:pat)?] [$($nullable:pat)?])* }) => {
+        impl $crate::arbitrary::Arbitrary for $name
+        where
+            $(for<'any> $type: $crate::arbitrary::Arbitrary,)*
+        {
+            fn arbitrary(_source: &mut impl $crate::arbitrary::Source, _version: i16) -> Self {
                 let mut _message = Self::default();
                 $(if true $(&& matches!(_version, $versions))? {
-                    if _rng.u8(..5) > 0 {
-                        _message.$field = $crate::tests::Arbitrary::arbitrary(_rng, _version);
+                    _source.enter(stringify!($name), stringify!($field));
+                    if _source.below(8) < 7 {
+                        _message.$field = $crate::arbitrary::Arbitrary::arbitrary(_source, _version);
                     }
                     $(if !matches!(_version, $nullable) {
                         _message.$field.get_or_insert_default();
@@ -37,59 +54,55 @@ macro_rules! __arbitrary {
 }
 
 macro_rules! arbitrary {
-    ($rng:ident, $version:ident; $($($type:ty),+ => $value:expr;)*) => {$($(
+    ($source:ident, $version:ident; $($($type:ty),+ => $value:expr;)*) => {$($(
         impl Arbitrary for $type {
-            fn arbitrary($rng: &mut Rng, $version: i16) -> Self {
+            fn arbitrary($source: &mut impl Source, $version: i16) -> Self {
                 $value
             }
         }
     )+)*};
 }
 
-arbitrary! { rng, _version;
-    bool => rng.bool();
-    f64 => rng.f64();
-    Standing => if rng.bool() { Self::Member } else { Self::Leaving };
-    i8, i16, i32, i64, u16, u32 => (rng.i64(..) >> rng.u8(..64)) as Self;
-    Uuid => Self(rng.u128(..).to_be_bytes());
-    Str => (0..length(rng)).map(|_| rng.choice(['a', '.', '\0', 'é', '€', '🦀']).unwrap()).collect();
-    Bytes => (0..length(rng)).map(|_| rng.u8(..)).collect();
-    Records => Self::Bytes(Bytes::arbitrary(rng, _version));
+arbitrary! { source, _version;
+    bool => source.below(2) == 1;
+    f64 => source.real();
+    Standing => [Self::Member, Self::Drained, Self::Leaving][usize::from(source.below(3))];
+    i8, i16, i32, i64, u16, u32 => source.number(Self::BITS) as Self;
+    Uuid => source.uuid();
+    Str => source.text();
+    Bytes => source.bytes();
+    Records => Self::Bytes(source.bytes());
     ApiKey, ErrorCode, TopicId, PartitionIndex, Offset, LeaderEpoch, BrokerId, BrokerEpoch,
-        ProducerId, ProducerEpoch => Self(Arbitrary::arbitrary(rng, _version));
-}
-
-/// Usually short, and sometimes long enough for a varint of two bytes.
-fn length(rng: &mut Rng) -> usize {
-    if rng.u8(..12) == 0 { rng.usize(120..140) } else { rng.usize(..6) }
+        ProducerId, ProducerEpoch => Self(Arbitrary::arbitrary(source, _version));
 }
 
 impl<T: Arbitrary> Arbitrary for Vec<T> {
-    fn arbitrary(rng: &mut Rng, version: i16) -> Self {
-        (0..rng.usize(..4)).map(|_| T::arbitrary(rng, version)).collect()
+    fn arbitrary(source: &mut impl Source, version: i16) -> Self {
+        let count = [1, 1, 1, 2, 0, 3][usize::from(source.below(6))];
+        (0..count).map(|_| T::arbitrary(source, version)).collect()
     }
 }
 
 impl<A: Arbitrary, B: Arbitrary> Arbitrary for (A, B) {
-    fn arbitrary(rng: &mut Rng, version: i16) -> Self {
-        (A::arbitrary(rng, version), B::arbitrary(rng, version))
+    fn arbitrary(source: &mut impl Source, version: i16) -> Self {
+        (A::arbitrary(source, version), B::arbitrary(source, version))
     }
 }
 
 impl<T: Arbitrary> Arbitrary for Option<T> {
-    fn arbitrary(rng: &mut Rng, version: i16) -> Self {
-        (rng.u8(..4) > 0).then(|| T::arbitrary(rng, version))
+    fn arbitrary(source: &mut impl Source, version: i16) -> Self {
+        (source.below(4) < 3).then(|| T::arbitrary(source, version))
     }
 }
 
 impl<T: Arbitrary> Arbitrary for Inflexible<T> {
-    fn arbitrary(rng: &mut Rng, version: i16) -> Self {
-        Self(T::arbitrary(rng, version))
+    fn arbitrary(source: &mut impl Source, version: i16) -> Self {
+        Self(T::arbitrary(source, version))
     }
 }
 
 impl<T: Arbitrary> Arbitrary for TaggedStruct<T> {
-    fn arbitrary(rng: &mut Rng, version: i16) -> Self {
-        Self(Option::arbitrary(rng, version))
+    fn arbitrary(source: &mut impl Source, version: i16) -> Self {
+        Self(Option::arbitrary(source, version))
     }
 }

@@ -1,7 +1,5 @@
 //! Properties of every generated message at every version, with `kafka-protocol` as the oracle.
 
-mod arbitrary;
-
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use bytes::{Bytes, BytesMut};
@@ -9,9 +7,9 @@ use fastrand::Rng;
 use kafka_protocol::messages as oracle;
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion};
 
-pub(crate) use self::arbitrary::Arbitrary;
+use crate::arbitrary::{Arbitrary, Source};
 use crate::{
-    Output, Request, RequestHeader, decode_request, decode_response, encode_request,
+    Output, Request, RequestHeader, Str, Uuid, decode_request, decode_response, encode_request,
     encode_response,
 };
 
@@ -48,6 +46,37 @@ const CLIENT_ID: &str = "client";
 
 pub(crate) trait Api: Request<Response: Arbitrary> + Arbitrary {}
 impl<R: Request<Response: Arbitrary> + Arbitrary> Api for R {}
+
+impl Source for Rng {
+    fn below(&mut self, count: u8) -> u8 {
+        self.u8(..count)
+    }
+
+    fn number(&mut self, _bits: u32) -> i64 {
+        self.i64(..) >> self.u8(..64)
+    }
+
+    fn real(&mut self) -> f64 {
+        self.f64()
+    }
+
+    fn uuid(&mut self) -> Uuid {
+        Uuid(self.u128(..).to_be_bytes())
+    }
+
+    fn text(&mut self) -> Str {
+        (0..length(self)).map(|_| self.choice(['a', '.', '\0', 'é', '€', '🦀']).unwrap()).collect()
+    }
+
+    fn bytes(&mut self) -> Bytes {
+        (0..length(self)).map(|_| self.u8(..)).collect()
+    }
+}
+
+/// Usually short, and sometimes long enough for a varint of two bytes.
+fn length(rng: &mut Rng) -> usize {
+    if rng.u8(..12) == 0 { rng.usize(120..140) } else { rng.usize(..6) }
+}
 
 /// A request and its response, and their frames without the size.
 struct Exchange<R: Request> {

@@ -7,7 +7,7 @@ use super::Machine;
 use super::executor::{Executor, Group};
 use crate::host::{Clock, Host};
 
-const WALL_MS_AT_START: i64 = 1_800_000_000_000;
+pub(crate) const WALL_MS_AT_START: i64 = 1_800_000_000_000;
 
 /// A thread of one process. Once that is dead, its disk and network calls never end.
 #[derive(Clone)]

@@ -4,6 +4,7 @@
 //! its threads. Everything runs on the caller's thread, so a seed replays exactly as long as the
 //! code under test takes its time and randomness from the host and iterates no randomly keyed map.
 
+#[cfg(test)]
 mod cluster;
 mod disk;
 mod executor;
@@ -12,6 +13,7 @@ mod host;
 mod machine;
 mod network;
 mod pipe;
+pub(crate) mod process;
 #[cfg(test)]
 mod tests;
 
@@ -20,7 +22,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use executor::Executor;
-pub(crate) use host::SimHost;
+pub(crate) use host::{SimHost, WALL_MS_AT_START};
 pub(crate) use machine::{Crash, Machine};
 use network::Links;
 

@@ -105,7 +105,7 @@ macro_rules! message {
             }
         }
 
-        $crate::__arbitrary!($name { $($field [$($versions)?] [$($nullable)?])* });
+        $crate::__arbitrary!($name { $($field: $type [$($versions)?] [$($nullable)?])* });
     )*};
 }
 
@@ -153,8 +153,8 @@ macro_rules! __field {
     };
 }
 
-/// In this crate's own tests, `tests::arbitrary` defines this to make random messages.
-#[cfg(not(test))]
+/// For tests, `arbitrary` defines this to make up messages.
+#[cfg(not(any(test, feature = "arbitrary")))]
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __arbitrary {

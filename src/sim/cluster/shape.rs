@@ -8,9 +8,7 @@ use protocol::BrokerId;
 use super::{member, pick, transactor};
 use crate::config::Settings;
 use crate::sim::Conditions;
-
-pub(super) const CLIENT_PORT: u16 = 9092;
-pub(super) const CONTROLLER_PORT: u16 = 9093;
+pub(super) use crate::sim::process::{CLIENT_PORT, CONTROLLER_PORT};
 
 #[derive(Debug)]
 pub(super) struct Shape {

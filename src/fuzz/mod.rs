@@ -1,0 +1,74 @@
+//! What `tests/fuzz` drives. Each target takes any bytes, and panics if the code under it misbehaves.
+//!
+//! A checksum would hide all that lies behind it, so the targets mend those of their inputs.
+
+mod batches;
+mod draw;
+mod files;
+mod frames;
+mod logins;
+mod node;
+mod peers;
+mod requests;
+mod settings;
+
+use std::path::PathBuf;
+
+pub(crate) use frames::Subject;
+
+pub struct Target {
+    pub name: &'static str,
+    pub run: fn(&[u8]),
+    /// Sound inputs to start from.
+    pub seeds: fn() -> Vec<Vec<u8>>,
+}
+
+macro_rules! targets {
+    ($($name:ident),*) => {
+        pub const TARGETS: &[Target] =
+            &[$(Target { name: stringify!($name), run: $name::run, seeds: $name::seeds }),*];
+
+        /// The seeds, and a few of their mutants, keep each target working between two fuzz runs.
+        #[cfg(test)]
+        mod tests {
+            $(#[test]
+            fn $name() {
+                super::try_mutants(super::$name::run, super::$name::seeds());
+            })*
+        }
+    };
+}
+
+targets!(frames, requests, batches, files, peers, logins, settings);
+
+#[cfg(test)]
+fn try_mutants(run: fn(&[u8]), mut seeds: Vec<Vec<u8>>) {
+    let mut rng = fastrand::Rng::with_seed(0);
+    assert!(!seeds.is_empty());
+    rng.shuffle(&mut seeds);
+    for mut input in seeds.into_iter().take(30) {
+        run(&input);
+        let place = rng.usize(..input.len());
+        input[place] ^= 1 << rng.u8(..8);
+        run(&input);
+    }
+}
+
+/// For a parser that reads a path.
+struct Scratch(PathBuf);
+
+impl Scratch {
+    fn holding(contents: &[u8]) -> Self {
+        let name =
+            format!("shardlog-fuzz-{}-{:?}", std::process::id(), std::thread::current().id());
+        let path = std::env::temp_dir().join(name);
+        std::fs::write(&path, contents).expect("a temporary file");
+        Self(path)
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        _ = std::fs::remove_file(&self.0);
+    }
+}
