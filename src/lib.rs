@@ -6,6 +6,9 @@ mod cli;
 mod config;
 mod controller;
 mod coordinator;
+#[cfg(any(test, feature = "fuzz"))]
+#[doc(hidden)]
+pub mod fuzz;
 mod host;
 mod import;
 mod listing;
@@ -14,12 +17,14 @@ mod login;
 mod metadata;
 mod monitor;
 mod node;
+mod pace;
 mod peer;
 mod quorum;
 mod quota;
 mod replica;
 mod server;
-#[cfg(test)]
+#[cfg(any(test, feature = "fuzz"))]
+#[cfg_attr(not(test), expect(dead_code, reason = "the fuzzers need only a part of it"))]
 mod sim;
 mod stored;
 mod tls;

@@ -65,8 +65,9 @@ impl<H: Host> Server<H> {
         let settings = Arc::new(settings);
         let (mailboxes, inboxes) = Mailboxes::new(shard_count, directories.disks(), health);
         let image = Arc::clone(&mailboxes.image);
+        let refusals = Arc::clone(&mailboxes.refused_connections);
         let (acceptor, connections) =
-            Acceptor::new(&settings, shard_count, descriptors_max / 2, image);
+            Acceptor::new(&settings, shard_count, descriptors_max / 2, image, refusals);
         let shard = |(inbox, connections)| ShardThread {
             settings: Arc::clone(&settings),
             mailboxes: Arc::clone(&mailboxes),

@@ -1,37 +1,15 @@
 //! Requests of shardlog's own, about how the whole cluster is balanced. Any broker passes them on to
 //! the active controller.
 
-use std::ops::RangeInclusive;
-
+use crate::frame::own_requests;
 use crate::layout::Outcome;
-use crate::{ApiKey, BrokerId, ErrorCode, PartitionIndex, Request, Str};
+use crate::{BrokerId, ErrorCode, PartitionIndex, Str};
 
-impl Request for DescribeBalanceRequest {
-    const KEY: ApiKey = ApiKey::DESCRIBE_BALANCE;
-    const VERSIONS: RangeInclusive<i16> = 0..=0;
-    const FLEXIBLE_FROM: i16 = 0;
-    type Response = Balance;
-}
-
-impl Request for RebalanceRequest {
-    const KEY: ApiKey = ApiKey::REBALANCE;
-    const VERSIONS: RangeInclusive<i16> = 0..=0;
-    const FLEXIBLE_FROM: i16 = 0;
-    type Response = Balance;
-}
-
-impl Request for SetStandingRequest {
-    const KEY: ApiKey = ApiKey::SET_STANDING;
-    const VERSIONS: RangeInclusive<i16> = 0..=0;
-    const FLEXIBLE_FROM: i16 = 0;
-    type Response = Outcome;
-}
-
-impl Request for ReleasePartitionsRequest {
-    const KEY: ApiKey = ApiKey::RELEASE_PARTITIONS;
-    const VERSIONS: RangeInclusive<i16> = 0..=0;
-    const FLEXIBLE_FROM: i16 = 0;
-    type Response = Outcome;
+own_requests! {
+    DESCRIBE_BALANCE: DescribeBalanceRequest => Balance,
+    REBALANCE: RebalanceRequest => Balance,
+    SET_STANDING: SetStandingRequest => Outcome,
+    RELEASE_PARTITIONS: ReleasePartitionsRequest => Outcome,
 }
 
 crate::variants! {

@@ -24,6 +24,19 @@ pub trait Request: Wire + Clone + Debug + Default + PartialEq {
     }
 }
 
+/// Declares requests that Kafka lacks. Each has one version, which is flexible.
+macro_rules! own_requests {
+    ($($key:ident: $request:ty => $response:ty,)*) => {$(
+        impl $crate::Request for $request {
+            const KEY: $crate::ApiKey = $crate::ApiKey::$key;
+            const VERSIONS: std::ops::RangeInclusive<i16> = 0..=0;
+            const FLEXIBLE_FROM: i16 = 0;
+            type Response = $response;
+        }
+    )*};
+}
+pub(crate) use own_requests;
+
 /// The start of a request, which is the same in every API and version.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RequestHeader {
@@ -49,6 +62,12 @@ impl RequestHeader {
 
 /// Decodes a request's body. Like Kafka, ignores any bytes after it.
 pub fn decode_request<R: Request>(frame: &Bytes) -> Result<R, DecodeError> {
+    decode_weighed(frame).map(|(request, _)| request)
+}
+
+/// The same, with the request's weight: how many elements its arrays have, where those that follow
+/// an overlong name count several times.
+pub fn decode_weighed<R: Request>(frame: &Bytes) -> Result<(R, usize), DecodeError> {
     let RequestHeader { api_key, api_version: version, .. } = RequestHeader::peek(frame)?;
     if api_key != R::KEY {
         return Err(DecodeError::WrongApi { expected: R::KEY, found: api_key });
@@ -61,7 +80,7 @@ pub fn decode_request<R: Request>(frame: &Bytes) -> Result<R, DecodeError> {
     let client_id_bytes = reader.read::<i16>()?;
     reader.take(usize::try_from(client_id_bytes).unwrap_or(0))?;
     reader.tagged_fields(|_, _| Ok(()))?;
-    reader.read()
+    Ok((reader.read()?, reader.weight))
 }
 
 /// The client id in a request's header. Null and unreadable ones are empty.

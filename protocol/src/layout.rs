@@ -1,35 +1,13 @@
 //! Requests of shardlog's own, about the shards and disks of the one broker that is asked.
 
-use std::ops::RangeInclusive;
+use crate::frame::own_requests;
+use crate::{ErrorCode, PartitionIndex, Str};
 
-use crate::{ApiKey, ErrorCode, PartitionIndex, Request, Str};
-
-impl Request for DescribeLayoutRequest {
-    const KEY: ApiKey = ApiKey::DESCRIBE_LAYOUT;
-    const VERSIONS: RangeInclusive<i16> = 0..=0;
-    const FLEXIBLE_FROM: i16 = 0;
-    type Response = DescribeLayoutResponse;
-}
-
-impl Request for MoveToShardRequest {
-    const KEY: ApiKey = ApiKey::MOVE_TO_SHARD;
-    const VERSIONS: RangeInclusive<i16> = 0..=0;
-    const FLEXIBLE_FROM: i16 = 0;
-    type Response = Outcome;
-}
-
-impl Request for MoveToLogDirRequest {
-    const KEY: ApiKey = ApiKey::MOVE_TO_LOG_DIR;
-    const VERSIONS: RangeInclusive<i16> = 0..=0;
-    const FLEXIBLE_FROM: i16 = 0;
-    type Response = Outcome;
-}
-
-impl Request for DrainLogDirRequest {
-    const KEY: ApiKey = ApiKey::DRAIN_LOG_DIR;
-    const VERSIONS: RangeInclusive<i16> = 0..=0;
-    const FLEXIBLE_FROM: i16 = 0;
-    type Response = Outcome;
+own_requests! {
+    DESCRIBE_LAYOUT: DescribeLayoutRequest => DescribeLayoutResponse,
+    MOVE_TO_SHARD: MoveToShardRequest => Outcome,
+    MOVE_TO_LOG_DIR: MoveToLogDirRequest => Outcome,
+    DRAIN_LOG_DIR: DrainLogDirRequest => Outcome,
 }
 
 crate::message! {

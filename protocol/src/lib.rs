@@ -1,5 +1,8 @@
 //! Kafka's wire format: messages, record batches and error codes. This crate does no I/O.
 
+#[cfg(any(test, feature = "arbitrary"))]
+#[doc(hidden)]
+pub mod arbitrary;
 pub mod balance;
 mod codes;
 mod frame;
@@ -15,8 +18,8 @@ mod wire;
 
 pub use codes::{ApiKey, ErrorCode};
 pub use frame::{
-    Request, RequestHeader, client_id, decode_request, decode_response, encode_request,
-    encode_response,
+    Request, RequestHeader, client_id, decode_request, decode_response, decode_weighed,
+    encode_request, encode_response,
 };
 pub use ids::{
     BrokerEpoch, BrokerId, LeaderEpoch, Offset, ParseUuidError, PartitionIndex, ProducerEpoch,

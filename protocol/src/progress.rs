@@ -1,14 +1,10 @@
 //! A request of shardlog's own, by which one broker asks another for what makes up consumer lag.
 
-use std::ops::RangeInclusive;
+use crate::frame::own_requests;
+use crate::{ErrorCode, Offset, PartitionIndex, Str};
 
-use crate::{ApiKey, ErrorCode, Offset, PartitionIndex, Request, Str};
-
-impl Request for DescribeProgressRequest {
-    const KEY: ApiKey = ApiKey::DESCRIBE_PROGRESS;
-    const VERSIONS: RangeInclusive<i16> = 0..=0;
-    const FLEXIBLE_FROM: i16 = 0;
-    type Response = DescribeProgressResponse;
+own_requests! {
+    DESCRIBE_PROGRESS: DescribeProgressRequest => DescribeProgressResponse,
 }
 
 crate::message! {

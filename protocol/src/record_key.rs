@@ -63,7 +63,7 @@ pub fn decode_versioned<T: Wire>(
 ) -> Result<(i16, T), DecodeError> {
     let stated = leading_number(bytes)?;
     let version = stated.clamp(0, version_max);
-    let mut reader = Reader::request(bytes, version, version >= flexible_from);
+    let mut reader = Reader::bounded(bytes, version, version >= flexible_from);
     reader.read::<i16>()?;
     Ok((stated, reader.read()?))
 }

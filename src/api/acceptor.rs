@@ -2,7 +2,9 @@
 
 use std::cell::Cell;
 use std::net::IpAddr;
+use std::ops::RangeInclusive;
 use std::rc::Rc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -13,22 +15,28 @@ use shards::mailbox::{self, Receiver, Sender};
 
 use super::Entrance;
 use super::room::Room;
+use super::strangers::{Stranger, Strangers};
 use crate::config::Settings;
 use crate::host::Host;
 use crate::metadata::Image;
+use crate::pace::Seldom;
 use crate::quota::{Bucket, Ledger, Limit};
 
 const UNDELIVERED_MAX: usize = 256;
 
 /// How many refused connections may be kept open for a while, which slows their clients down.
 const LINGERING_MAX: usize = 64;
-const REFUSAL_LOG_INTERVAL: Duration = Duration::from_secs(10);
+
+/// A listener's strangers may have a quarter of its places, within these bounds.
+const STRANGERS: RangeInclusive<usize> = 16..=4096;
 
 /// A connection on its way to its shard. `S` is a socket.
 pub(crate) struct Accepted<S> {
     pub(super) socket: S,
     pub(super) listener: Str,
     pub(super) place: Place,
+    /// If the listener has TLS or logins.
+    pub(super) stranger: Option<Stranger>,
 }
 
 /// Counts against the limits on connections until dropped.
@@ -51,11 +59,13 @@ pub(crate) struct Acceptor<S> {
     rate: Bucket,
     addresses: Ledger,
     lingering: Arc<Semaphore>,
-    refusal_logged_at: Cell<Option<Instant>>,
+    refusal_lines: Seldom<10>,
+    refusals: Arc<AtomicU64>,
 }
 
 enum Refusal {
     TooMany,
+    TooManyStrangers,
     /// The connection is closed after this long.
     TooFast(Duration),
 }
@@ -67,6 +77,7 @@ impl<S: 'static> Acceptor<S> {
         shard_count: usize,
         descriptors_max: usize,
         image: Arc<Mutex<Image>>,
+        refusals: Arc<AtomicU64>,
     ) -> (Self, Vec<Receiver<Accepted<S>>>) {
         let (shards, receivers) = (0..shard_count).map(|_| mailbox::new(UNDELIVERED_MAX)).unzip();
         let reserved = if settings.listeners.len() > 1 { descriptors_max / 8 } else { 0 };
@@ -80,7 +91,8 @@ impl<S: 'static> Acceptor<S> {
             rate: Bucket::default(),
             addresses: Ledger::default(),
             lingering: Arc::new(Semaphore::new(LINGERING_MAX.min(descriptors_max / 16))),
-            refusal_logged_at: Cell::new(None),
+            refusal_lines: Seldom::default(),
+            refusals,
         };
         (acceptor, receivers)
     }
@@ -99,16 +111,20 @@ impl<S: 'static> Acceptor<S> {
         mut listener: Entrance<H>,
     ) {
         let own = (Room::new(usize::MAX), Bucket::default());
-        let mut is_failing = false;
+        let (strangers, mut is_failing) = (Strangers::default(), false);
         loop {
             match listener.accept(&host).await {
                 Ok(socket) => {
                     is_failing = false;
                     let address = host.peer(&socket).ip().to_canonical();
-                    match self.admit(address, host.now()) {
-                        Ok(bucket) => {
+                    let admitted = self.admit(address, host.now()).and_then(|bucket| {
+                        Ok((bucket, self.admit_stranger(&name, &strangers, address, host.now())?))
+                    });
+                    match admitted {
+                        Ok((bucket, stranger)) => {
                             let place = self.wait_for_place(&host, &name, &own, bucket).await;
-                            self.deal(Accepted { socket, listener: name.clone(), place }).await;
+                            let listener = name.clone();
+                            self.deal(Accepted { socket, listener, place, stranger }).await;
                         }
                         Err(refusal) => self.refuse(&host, socket, address, refusal),
                     }
@@ -141,6 +157,28 @@ impl<S: 'static> Acceptor<S> {
             bucket.spend(limit, 1.0, now);
         }
         Ok(bucket)
+    }
+
+    fn admit_stranger(
+        &self,
+        listener: &Str,
+        strangers: &Strangers,
+        address: IpAddr,
+        now: Instant,
+    ) -> Result<Option<Stranger>, Refusal> {
+        let settings = &*self.settings;
+        if settings.tls.of(listener).is_none() && settings.sasl.server(listener).is_none() {
+            return Ok(None);
+        }
+        let image = self.image();
+        let layers = image.layers(settings);
+        let places = layers.connection_limits().count_max.min(self.room.size_max());
+        let places = places.min(layers.listener_limits(listener).count_max);
+        let count_max = (places / 4).clamp(*STRANGERS.start(), *STRANGERS.end());
+        let (stranger, was_full) = strangers.enter(address, count_max, now);
+        let stranger = stranger.ok_or(Refusal::TooManyStrangers)?;
+        self.refusals.fetch_add(was_full.into(), Ordering::Relaxed);
+        Ok(Some(stranger))
     }
 
     /// At a limit, this connection and those in the backlog wait, as with Kafka.
@@ -186,10 +224,11 @@ impl<S: 'static> Acceptor<S> {
 
     fn refuse<H: Host<Socket = S>>(&self, host: &H, socket: S, address: IpAddr, refusal: Refusal) {
         let now = host.now();
-        if self.refusal_logged_at.get().is_none_or(|at| now >= at + REFUSAL_LOG_INTERVAL) {
-            self.refusal_logged_at.set(Some(now));
+        self.refusals.fetch_add(1, Ordering::Relaxed);
+        if self.refusal_lines.admits(now) {
             let limit = match refusal {
                 Refusal::TooMany => "max.connections.per.ip",
+                Refusal::TooManyStrangers => "share of the connections that have not logged in",
                 Refusal::TooFast(_) => "connection_creation_rate",
             };
             tracing::info!("refusing connections from {address}, which has reached its {limit}");

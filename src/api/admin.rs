@@ -26,7 +26,7 @@ use protocol::messages::update_features::{UpdateFeaturesRequest, UpdateFeaturesR
 
 use super::{Context, describe_configs as configs};
 use crate::controller::{AdminRequest, AdminResponse};
-use crate::host::Host;
+use crate::host::{Host, Slice};
 
 macro_rules! forwarded {
     ($($handler:ident($context:ident, $request:ident: $type:ty) -> $response:ty = $variant:ident $arguments:tt;)*) => {$(
@@ -75,7 +75,13 @@ pub(super) async fn describe_configs<H: Host>(
     context: &Context<'_, H>,
     request: DescribeConfigsRequest,
 ) -> DescribeConfigsResponse {
-    configs::describe_configs(&context.shard.settings, &context.image(), request)
+    let (image, mut slice) = (context.image(), Slice::default());
+    let mut response = DescribeConfigsResponse::default();
+    for result in configs::describe_configs(&context.shard.settings, &image, &request) {
+        response.results.push(result);
+        slice.pace(&context.shard.host).await;
+    }
+    response
 }
 
 pub(super) async fn list_config_resources<H: Host>(

@@ -3,7 +3,7 @@
 use protocol::messages::{alter_configs as whole, incremental_alter_configs as incremental};
 use protocol::{ErrorCode, Str};
 
-use super::{Context, admin};
+use super::{Context, admin, guard};
 use crate::config::{Overrides, ResourceType, Scope, is_tls_key};
 use crate::host::Host;
 
@@ -45,9 +45,7 @@ macro_rules! tried_first {
                 refused.push((place, response));
             }
             let mut response = admin::$handler(context, request).await;
-            for (place, refusal) in refused {
-                response.responses.insert(place.min(response.responses.len()), refusal);
-            }
+            guard::put_back(refused, &mut response.responses);
             response
         }
     };

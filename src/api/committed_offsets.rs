@@ -10,6 +10,7 @@ use protocol::messages::txn_offset_commit::*;
 use protocol::{ErrorCode, PartitionIndex, Str, TopicId};
 
 use super::Context;
+use super::work::Tally;
 use crate::coordinator::Transactional;
 use crate::coordinator::group::{CommitOffsets, DeleteOffsets, FetchOffsets, no_offset};
 use crate::host::Host;
@@ -146,10 +147,14 @@ pub(super) async fn offset_fetch<H: Host>(
     if context.version < 8 {
         return fetch_one_group(context, request).await;
     }
-    let (mut groups, mut seen) = (Vec::new(), BTreeSet::new());
+    let (mut groups, mut seen, mut tally) = (Vec::new(), BTreeSet::new(), Tally::default());
     for group in request.groups.into_iter().filter(|group| seen.insert(group.group_id.clone())) {
         let group_id = group.group_id.clone();
-        let (topics, error_code) = match fetch(context, group, request.require_stable).await {
+        let answer = match tally.admit(context, groups.last()).await {
+            Ok(()) => fetch(context, group, request.require_stable).await,
+            Err(error) => Err(error),
+        };
+        let (topics, error_code) = match answer {
             Ok(topics) => (topics, ErrorCode::NONE),
             Err(error) => (Vec::new(), error),
         };

@@ -16,16 +16,18 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_lite::future::{or, pending, zip};
 use protocol::{ApiKey, DecodeError, Output, RequestHeader, Str};
-use security::Principal;
+use shards::Priority;
 
 use super::acceptor::Accepted;
 use super::caller::Caller;
 use super::fetch_session::Session;
 use super::lease::Lease;
+use super::lobby::Guest;
 use super::throttle::Throttle;
 use super::timing::Stopwatch;
+use super::work::{Claim, UNCHARGED_BYTES_MAX};
 use super::{Api, Context, dispatch, produce};
-use crate::host::{Frame, FrameError, FrameLimits, Host, Piece};
+use crate::host::{Frame, FrameError, Host, Piece};
 use crate::login::{Door, LoginError};
 use crate::node::Served;
 
@@ -33,8 +35,11 @@ use crate::node::Served;
 const PRODUCES_MAX: usize = 256;
 const UNSENT_BYTES_MAX: usize = 64 * 1024;
 
-/// A connection has one request at a time that is not a produce. Up to this size, it is free.
-const UNCHARGED_BYTES_MAX: usize = 32 * 1024;
+/// The produces that were under way when reading stopped add to that. This much is free.
+const UNCHARGED_ACKS_BYTES_MAX: usize = 256 * 1024;
+
+/// When memory is short, a reply must leave at this rate, beside the patience that any frame gets.
+const SEND_BYTES_PER_SECOND_MIN: usize = 4 << 20;
 
 /// A request that has waited this long starts to watch for its client's leaving.
 const HANG_UP_DELAY: Duration = Duration::from_secs(1);
@@ -52,14 +57,18 @@ pub(super) enum Closing {
     NotServed(ApiKey),
     #[error("a request of {0} bytes is waiting, and others need its memory")]
     InTheWay(usize),
+    #[error("a reply of {0} bytes is not being read, and others need its memory or its files")]
+    Unread(usize),
+    #[error("there is no memory left for a reply of {0} bytes")]
+    NoRoom(usize),
     #[error("a produce with acks=0 has failed, and there is no other way to say so")]
     Unacknowledged,
     #[error("its login has expired")]
     Expired,
 }
 
-struct Connection<H: Host> {
-    api: Rc<Api<H>>,
+struct Connection<'a, H: Host> {
+    api: &'a Api<H>,
     socket: H::Socket,
     listener: Str,
     caller: Caller,
@@ -70,7 +79,10 @@ struct Connection<H: Host> {
     /// How many partitions had changed shards when those were routed.
     shard_moves: Cell<u64>,
     unsent: RefCell<Output>,
-    is_sending: Cell<bool>,
+    /// Of the replies to produces, while a send of them lasts.
+    sending_bytes: Cell<usize>,
+    /// Pays for those and the unsent ones.
+    acks: Claim<'a>,
     is_reading: Cell<bool>,
     is_broken: Cell<bool>,
     /// As soon as the replies so far have been sent.
@@ -81,24 +93,19 @@ struct Connection<H: Host> {
 }
 
 pub(super) async fn serve<H: Host>(api: Rc<Api<H>>, accepted: Accepted<H::Socket>) {
-    let Accepted { socket, listener, place: _place } = accepted;
-    let opened = match api.answerers.get(&listener) {
-        Some(answerer) => Box::pin(answerer.answer(&api.shard.host, socket)).await,
-        None => Some((socket, Principal::anonymous())),
+    let Accepted { socket, listener, place: _place, stranger } = accepted;
+    let turned_out = async {
+        match stranger {
+            Some(stranger) => stranger.turned_out().await,
+            None => pending().await,
+        }
+        None
     };
-    let Some((socket, mut principal)) = opened else {
-        return api.shard.meters.count(|guards| guards.failed_handshakes += 1);
-    };
-    let (host, lease) = (&api.shard.host, Lease::default());
-    let mut reader = host.reader(&socket, api.limits.clone());
-    if let Some(gate) = api.shard.settings.sasl.server(&listener) {
-        let Some(admission) = Box::pin(api.admit(&socket, &mut reader, gate)).await else { return };
-        principal = admission.principal.clone();
-        lease.grant(admission);
-    }
-    let caller = Caller::new(principal, host.peer(&socket).ip());
+    let guest = Box::pin(or(api.identify(socket, &listener), turned_out)).await;
+    let Some(Guest { socket, reader, principal, lease }) = guest else { return };
+    let caller = Caller::new(principal, api.shard.host.peer(&socket).ip());
     let connection = Connection {
-        api,
+        api: &api,
         socket,
         listener,
         caller,
@@ -108,7 +115,8 @@ pub(super) async fn serve<H: Host>(api: Rc<Api<H>>, accepted: Accepted<H::Socket
         unanswered: Cell::new(0),
         shard_moves: Cell::new(0),
         unsent: RefCell::default(),
-        is_sending: Cell::new(false),
+        sending_bytes: Cell::new(0),
+        acks: Claim::new(&api.shard.work_memory, UNCHARGED_ACKS_BYTES_MAX),
         is_reading: Cell::new(true),
         is_broken: Cell::new(false),
         must_close: Cell::new(false),
@@ -133,7 +141,7 @@ pub(super) async fn serve<H: Host>(api: Rc<Api<H>>, accepted: Accepted<H::Socket
     connection.api.shard.connections.update(|count| count - 1);
 }
 
-impl<H: Host> Connection<H> {
+impl<H: Host> Connection<'_, H> {
     fn host(&self) -> &H {
         &self.api.shard.host
     }
@@ -220,7 +228,7 @@ impl<H: Host> Connection<H> {
         }
     }
 
-    /// The client decides how long this takes, by a long poll or by not reading. So the frame must
+    /// The client decides how long this takes, by a long poll or by not reading. So it must
     /// not keep other connections from their memory meanwhile.
     async fn answer(
         &self,
@@ -229,6 +237,7 @@ impl<H: Host> Connection<H> {
         session: &mut Option<Session>,
     ) -> Result<(), Closing> {
         let charge = (bytes.len() > UNCHARGED_BYTES_MAX).then_some(charge);
+        let claim = Claim::new(&self.api.shard.work_memory, UNCHARGED_BYTES_MAX);
         let left = async {
             self.client_has_left().await;
             Err(Closing::Left)
@@ -237,27 +246,61 @@ impl<H: Host> Connection<H> {
         let in_turn = async {
             self.until(|| self.has_answered_all()).await;
             stopwatch.had_its_turn();
-            or(dispatch::answer(&self.context(header, &bytes), header, session), left).await
+            or(dispatch::answer(&self.context(header, &bytes), header, session, &claim), left).await
         };
         let in_the_way = async {
-            let FrameLimits { memory, patience_when_contended, .. } = &self.api.limits;
-            while charge.is_some() {
-                self.host().sleep(*patience_when_contended).await;
-                let waits_for_client = header.api_key == ApiKey::FETCH || self.is_sending.get();
-                if waits_for_client && memory.is_contended() {
-                    return Err(Closing::InTheWay(bytes.len()));
-                }
-            }
-            pending().await
+            self.until(|| charge.is_some() || claim.is_charged()).await;
+            Box::pin(self.until_in_the_way(header.api_key, charge.is_some(), &claim)).await;
+            Err(Closing::InTheWay(bytes.len()))
         };
         let reply = or(in_turn, in_the_way).await?;
         drop((bytes, charge));
         stopwatch.answered(&reply.account);
-        self.host().send(&self.socket, reply.pieces).await.map_err(|_| Closing::Left)?;
+        let is_owing = reply.holds_unpaid_files;
+        let watched_bytes = (is_owing || claim.is_charged()).then(|| reply.len_bytes());
+        let sent =
+            async { self.host().send(&self.socket, reply.pieces).await.map_err(|_| Closing::Left) };
+        let unread = async {
+            let Some(bytes) = watched_bytes else { return pending().await };
+            Err(Box::pin(self.until_unread(bytes, is_owing)).await)
+        };
+        or(sent, unread).await?;
         drop(reply.charges);
         stopwatch.sent();
         self.count_activity();
         Ok(())
+    }
+
+    /// Ends once a request that waits for clients has memory that others wait for.
+    async fn until_in_the_way(&self, key: ApiKey, is_frame_charged: bool, claim: &Claim<'_>) {
+        let shard = &self.api.shard;
+        loop {
+            self.host().sleep(self.api.limits.patience_when_contended).await;
+            let waits_for_clients = claim.is_waiting()
+                || self.sending_bytes.get() > 0
+                || [ApiKey::FETCH, ApiKey::JOIN_GROUP, ApiKey::SYNC_GROUP].contains(&key);
+            let is_wanted = is_frame_charged && shard.request_memory.is_contended()
+                || claim.is_charged() && shard.work_memory.is_contended();
+            if waits_for_clients && is_wanted {
+                return;
+            }
+        }
+    }
+
+    /// Ends once a send has had its time, and what it holds is scarce.
+    async fn until_unread(&self, bytes: usize, is_owing: bool) -> Closing {
+        let (memory, patience) =
+            (&self.api.shard.work_memory, self.api.limits.patience_when_contended);
+        let allowed = Duration::from_secs_f64(bytes as f64 / SEND_BYTES_PER_SECOND_MIN as f64);
+        self.host().sleep(patience + allowed).await;
+        // Not every reply can wait for memory, so some must be free before anybody asks.
+        while !(is_owing
+            || memory.is_contended()
+            || memory.used_bytes() > memory.limit_bytes() / 4 * 3)
+        {
+            self.host().sleep(patience).await;
+        }
+        Closing::Unread(bytes)
     }
 
     async fn client_has_left(&self) {
@@ -267,7 +310,7 @@ impl<H: Host> Connection<H> {
 
     fn has_answered_all(&self) -> bool {
         self.unanswered.get() == 0
-            && !self.is_sending.get()
+            && self.sending_bytes.get() == 0
             && self.unsent.borrow().bytes.is_empty()
     }
 
@@ -281,6 +324,15 @@ impl<H: Host> Connection<H> {
                 && !self.must_close.replace(true)
             {
                 self.report(Closing::Unacknowledged);
+            }
+            let bytes = self.sending_bytes.get() + self.unsent.borrow().bytes.len();
+            if bytes > UNCHARGED_ACKS_BYTES_MAX
+                && !self.is_broken.get()
+                && !Box::pin(self.acks.settle(bytes, Priority::Control)).await
+            {
+                self.report(Closing::NoRoom(bytes));
+                self.unsent.take();
+                self.close();
             }
             self.unanswered.update(|count| count - 1);
             self.has_moved.set(true);
@@ -297,18 +349,28 @@ impl<H: Host> Connection<H> {
             if replies.is_empty() && has_ended() {
                 return;
             }
-            self.is_sending.set(true);
+            self.sending_bytes.set(replies.len());
             let began = self.host().stamp();
-            if self.is_broken.get()
-                || replies.is_empty()
-                || self.host().send(&self.socket, vec![Piece::Bytes(replies)]).await.is_err()
-            {
+            let sent = async {
+                !self.is_broken.get()
+                    && !replies.is_empty()
+                    && self.host().send(&self.socket, vec![Piece::Bytes(replies)]).await.is_ok()
+            };
+            let unread = async {
+                self.until(|| self.acks.is_charged()).await;
+                self.report(Box::pin(self.until_unread(self.sending_bytes.get(), false)).await);
+                false
+            };
+            if !or(sent, unread).await {
                 self.close();
             } else {
                 let micros = self.host().stamp().micros_since(began);
                 self.api.shard.count_send(Served::Produce, self.caller.address, micros);
             }
-            self.is_sending.set(false);
+            self.sending_bytes.set(0);
+            if self.unsent.borrow().bytes.len() <= UNCHARGED_ACKS_BYTES_MAX {
+                self.acks.release();
+            }
             self.has_moved.set(true);
         }
     }
@@ -332,6 +394,15 @@ impl<H: Host> Connection<H> {
     }
 
     fn report(&self, closing: Closing) {
+        if matches!(
+            closing,
+            Closing::InTheWay(_)
+                | Closing::Unread(_)
+                | Closing::NoRoom(_)
+                | Closing::Frame(FrameError::Stalled { .. })
+        ) {
+            self.api.shard.meters.count(|guards| guards.shed_connections += 1);
+        }
         tracing::info!("closing the connection from {}: {closing}", self.host().peer(&self.socket));
     }
 

@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 use protocol::messages::describe_configs::{
     DescribeConfigsRequest, DescribeConfigsResource, DescribeConfigsResourceResult,
-    DescribeConfigsResponse, DescribeConfigsResult, DescribeConfigsSynonym,
+    DescribeConfigsResult, DescribeConfigsSynonym,
 };
 use protocol::messages::list_config_resources::{
     ConfigResource, ListConfigResourcesRequest, ListConfigResourcesResponse,
@@ -19,11 +19,12 @@ const EXTRA_BYTES_MAX: usize = 8 << 20;
 
 type Refusal = (ErrorCode, Str);
 
-pub(super) fn describe_configs(
-    settings: &Settings,
-    image: &Image,
-    request: DescribeConfigsRequest,
-) -> DescribeConfigsResponse {
+/// One result for each resource, made when it is asked for.
+pub(super) fn describe_configs<'a>(
+    settings: &'a Settings,
+    image: &'a Image,
+    request: &'a DescribeConfigsRequest,
+) -> impl Iterator<Item = DescribeConfigsResult> {
     let mut describer = Describer {
         image,
         layers: image.layers(settings),
@@ -33,13 +34,13 @@ pub(super) fn describe_configs(
     let types = request.resources.iter().map(|it| ResourceType::from_wire(it.resource_type));
     // As in Kafka, one unknown type fails every resource.
     let types: Option<Vec<_>> = types.collect();
-    let results = request.resources.iter().enumerate().map(|(position, resource)| {
+    request.resources.iter().enumerate().map(move |(position, resource)| {
         let entries = match &types {
             Some(types) => describer.describe(types[position], &resource.resource_name),
             None => Err(invalid("The request has a resource of an unknown type.")),
         };
         let (error_code, message, configs) = match entries {
-            Ok(entries) => (ErrorCode::NONE, Str::default(), select(entries, resource, &request)),
+            Ok(entries) => (ErrorCode::NONE, Str::default(), select(entries, resource, request)),
             Err((code, message)) => (code, message, Vec::new()),
         };
         DescribeConfigsResult {
@@ -49,8 +50,7 @@ pub(super) fn describe_configs(
             resource_name: resource.resource_name.clone(),
             configs,
         }
-    });
-    DescribeConfigsResponse { results: results.collect(), ..Default::default() }
+    })
 }
 
 pub(super) fn list_config_resources(
@@ -203,7 +203,7 @@ mod tests {
             include_synonyms: details,
             include_documentation: details,
         };
-        describe_configs(&Settings::for_tests(&[]), &image(), request).results
+        describe_configs(&Settings::for_tests(&[]), &image(), &request).collect()
     }
 
     #[test]

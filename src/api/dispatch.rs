@@ -67,12 +67,13 @@ use protocol::messages::unregister_controller::UnregisterControllerRequest;
 use protocol::messages::update_features::UpdateFeaturesRequest;
 use protocol::messages::write_txn_markers::WriteTxnMarkersRequest;
 use protocol::progress::DescribeProgressRequest;
-use protocol::{ApiKey, Output, Request, RequestHeader, decode_request, encode_response};
-use shards::Charge;
+use protocol::{ApiKey, Output, Request, RequestHeader, encode_response};
+use shards::{Charge, Priority};
 
 use super::connection::Closing;
 use super::fetch_session::Session;
 use super::timing::Account;
+use super::work::{self, Claim};
 use super::{
     Context, acls, admin, certificates, cluster, committed_offsets, coordinators, fetch, groups,
     guard, layout, log_dirs, loggers, metadata, offsets, producers, progress, quotas,
@@ -86,6 +87,8 @@ pub(super) struct Reply<F> {
     pub(super) account: Account,
     /// To be kept until it has been sent.
     pub(super) charges: [Option<Charge>; 2],
+    /// It keeps files open past the shard's allowance, so it must not linger.
+    pub(super) holds_unpaid_files: bool,
 }
 
 impl<F> Reply<F> {
@@ -93,7 +96,44 @@ impl<F> Reply<F> {
         let mut output = Output::default();
         encode_response::<R>(&mut output, header, response);
         let account = Account { errors: output.errors, ..Account::default() };
-        Self { pieces: vec![Piece::Bytes(output.bytes.freeze())], account, charges: [None, None] }
+        let pieces = vec![Piece::Bytes(output.bytes.freeze())];
+        Self { pieces, account, charges: [None, None], holds_unpaid_files: false }
+    }
+
+    pub(super) fn len_bytes(&self) -> usize {
+        let len = |piece: &Piece<F>| match piece {
+            Piece::Bytes(bytes) => bytes.len(),
+            Piece::File(range) => range.len,
+        };
+        self.pieces.iter().map(len).sum()
+    }
+}
+
+/// Answers any request but a Produce. The claim is left with what the reply takes.
+pub(super) async fn answer<H: Host>(
+    context: &Context<'_, H>,
+    header: RequestHeader,
+    session: &mut Option<Session>,
+    claim: &Claim<'_>,
+) -> Result<Reply<H::File>, Closing> {
+    if header.api_key == ApiKey::FETCH {
+        let request = context.decode(claim, fetch::is_by_follower).await?;
+        return Ok(fetch::fetch(context, header, request, session).await);
+    }
+    let is_listing = work::is_listing(header.api_key);
+    let priority = if is_listing { Priority::Bulk } else { Priority::Control };
+    loop {
+        let reply = serve(context, header, claim).await?;
+        let bytes = reply.len_bytes();
+        if claim.settle(bytes, priority).await {
+            return Ok(reply);
+        }
+        if !is_listing {
+            return Err(Closing::NoRoom(bytes));
+        }
+        drop(reply);
+        // The next answer may be a little longer.
+        claim.cover(bytes + bytes / 8, priority).await;
     }
 }
 
@@ -106,20 +146,25 @@ macro_rules! served {
             $((<$request>::KEY, <$request>::VERSIONS),)*
         ];
 
-        /// Answers any request but a Produce.
-        pub(super) async fn answer<H: Host>(
+        #[cfg(any(test, feature = "fuzz"))]
+        pub(crate) const SUBJECTS: &[crate::fuzz::Subject] = &[
+            crate::fuzz::Subject::of::<ProduceRequest>(),
+            crate::fuzz::Subject::of::<FetchRequest>(),
+            $(crate::fuzz::Subject::of::<$request>(),)*
+        ];
+
+        async fn serve<H: Host>(
             context: &Context<'_, H>,
             header: RequestHeader,
-            session: &mut Option<Session>,
+            claim: &Claim<'_>,
         ) -> Result<Reply<H::File>, Closing> {
-            let frame = context.frame;
             Ok(match header.api_key {
-                ApiKey::FETCH => fetch::fetch(context, header, decode_request(frame)?, session).await,
                 ApiKey::API_VERSIONS if !ApiVersionsRequest::VERSIONS.contains(&header.api_version) => {
                     Reply::of::<ApiVersionsRequest>(header, &versions::unsupported())
                 }
                 $(<$request>::KEY => {
-                    let request: $request = decode_request(frame)?;
+                    let request: $request = context.decode(claim, |_| false).await?;
+                    let _place = context.await_turn(header.api_key).await;
                     let handler = |request| $handler(context, request);
                     let mut response = Box::pin(guard::serve(context, request, handler)).await;
                     context.charge::<$request>(&mut response);

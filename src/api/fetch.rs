@@ -119,7 +119,14 @@ pub(super) async fn fetch<H: Host>(
     context.charge_fetch(ration, output.bytes.len() + record_bytes);
     let errors = std::mem::take(&mut output.errors);
     let account = Account { errors, spent, is_for_follower: is_follower };
-    Reply { pieces: interleave(output, records), account, charges }
+    let [_, files] = &charges;
+    let holds_unpaid_files = files.is_none();
+    Reply { pieces: interleave(output, records), account, charges, holds_unpaid_files }
+}
+
+/// By its own word, in any version.
+pub(super) fn is_by_follower(request: &FetchRequest) -> bool {
+    request.replica_id.0 >= 0 || request.replica_state.replica_id.0 >= 0
 }
 
 fn reader(version: i16, request: &FetchRequest) -> Reader {

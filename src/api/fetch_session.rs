@@ -14,8 +14,8 @@ use crate::acl::Edition;
 use crate::host::Host;
 use crate::node::{Reader, Rota};
 
-/// Up to this size a follower's session is kept even if the shard has no memory for sessions left.
-const FOLLOWER_PARTITIONS_MAX: usize = 100_000;
+/// Followers' sessions have this much more, once the shard has no memory for sessions left.
+pub(super) const FOLLOWER_RESERVE_BYTES: usize = 64 << 20;
 
 const OPEN: i32 = 0;
 const CLOSE: i32 = -1;
@@ -72,8 +72,10 @@ impl Session {
         state.memory = None;
         state.memory = context.api.session_memory.try_take(list.size_bytes());
         // Without a session's rotation, a follower's busy partitions would starve the rest.
-        let is_replication = reader.is_follower() && list.len() <= FOLLOWER_PARTITIONS_MAX;
-        match (state.memory.is_some() || is_replication, session.is_full) {
+        if state.memory.is_none() && reader.is_follower() {
+            state.memory = context.api.follower_session_memory.try_take(list.size_bytes());
+        }
+        match (state.memory.is_some(), session.is_full) {
             (false, false) => return Err(ErrorCode::FETCH_SESSION_ID_NOT_FOUND),
             (false, true) => session.kept = None,
             (true, false) if list.len() == 0 => session.kept = None,

@@ -22,12 +22,14 @@ use protocol::messages::sync_group::{SyncGroupRequest, SyncGroupResponse};
 use protocol::{ErrorCode, Str};
 
 use super::Context;
+use super::work::Tally;
+use crate::config::quoted;
 use crate::coordinator::Call;
 use crate::coordinator::group::{
     Client, ConsumerHeartbeat, DeleteGroup, DescribeClassicGroup, DescribeConsumerGroup, Heartbeat,
     JoinGroup, LeaveGroup, ListGroups, Refusal, SyncGroup,
 };
-use crate::host::Host;
+use crate::host::{Host, Slice};
 
 /// All that apply, before the guard narrows them: read, delete, describe, and those of configs.
 const GROUP_OPERATIONS: i32 = 1 << 3 | 1 << 6 | 1 << 8 | 1 << 10 | 1 << 11;
@@ -141,25 +143,24 @@ pub(super) async fn list_groups<H: Host>(
     context: &Context<'_, H>,
     request: ListGroupsRequest,
 ) -> ListGroupsResponse {
-    let mut groups = Vec::new();
-    for answer in context.shard.coordinate_all(ListGroups::new(&request)).await {
-        match answer {
-            Ok(listed) => groups.extend(listed),
-            Err(ErrorCode::NOT_COORDINATOR) => {}
-            Err(error_code) => return ListGroupsResponse { error_code, ..Default::default() },
-        }
+    let listing = ListGroups::new(&request);
+    match context.shard.list(|from| listing.page(from)).await {
+        Ok(groups) => ListGroupsResponse { groups, ..Default::default() },
+        Err(error_code) => ListGroupsResponse { error_code, ..Default::default() },
     }
-    ListGroupsResponse { groups, ..Default::default() }
 }
 
 pub(super) async fn describe_groups<H: Host>(
     context: &Context<'_, H>,
     request: DescribeGroupsRequest,
 ) -> DescribeGroupsResponse {
-    let mut groups = Vec::new();
+    let (mut groups, mut tally) = (Vec::new(), Tally::default());
     for group_id in distinct(request.groups) {
-        let answer =
-            context.shard.coordinate(&group_id, DescribeClassicGroup(group_id.clone())).await;
+        let describe = DescribeClassicGroup(group_id.clone());
+        let answer = match tally.admit(context, groups.last()).await {
+            Ok(()) => context.shard.coordinate(&group_id, describe).await,
+            Err(error) => Err(error),
+        };
         let mut group = answer.unwrap_or_else(|error_code| {
             let blank = describe_groups::DescribedGroup { group_id, ..Default::default() };
             match error_code {
@@ -184,7 +185,7 @@ fn dead(
     if version >= 6 {
         group.error_code = ErrorCode::GROUP_ID_NOT_FOUND;
         group.error_message =
-            Some(format!("There is no classic group {:?}.", group.group_id).into());
+            Some(format!("There is no classic group {}.", quoted(&group.group_id)).into());
     }
     group
 }
@@ -193,16 +194,17 @@ pub(super) async fn consumer_group_describe<H: Host>(
     context: &Context<'_, H>,
     request: ConsumerGroupDescribeRequest,
 ) -> ConsumerGroupDescribeResponse {
-    let mut groups = Vec::new();
+    let (mut groups, mut tally) = (Vec::new(), Tally::default());
     for group_id in distinct(request.group_ids) {
         let describe = DescribeConsumerGroup(group_id.clone());
-        let answer = match has_consumer_protocol(context) {
-            true => context.coordinate_named(&group_id, describe).await,
-            false => Err(ErrorCode::UNSUPPORTED_VERSION),
+        let answer = match tally.admit(context, groups.last()).await {
+            _ if !has_consumer_protocol(context) => Err(ErrorCode::UNSUPPORTED_VERSION),
+            Ok(()) => context.coordinate_named(&group_id, describe).await,
+            Err(error) => Err(error),
         };
         let mut group = answer.unwrap_or_else(|error_code| {
             let error_message = (error_code == ErrorCode::GROUP_ID_NOT_FOUND).then(|| {
-                format!("There is no group {group_id:?} of the consumer protocol.").into()
+                format!("There is no group {} of the consumer protocol.", quoted(&group_id)).into()
             });
             let blank = Default::default();
             consumer_group_describe::DescribedGroup { error_code, error_message, group_id, ..blank }
@@ -219,9 +221,13 @@ pub(super) async fn delete_groups<H: Host>(
     context: &Context<'_, H>,
     request: DeleteGroupsRequest,
 ) -> DeleteGroupsResponse {
-    let mut results = Vec::new();
+    let (mut results, mut slice) = (Vec::new(), Slice::default());
     for group_id in distinct(request.groups_names) {
-        let answer = context.shard.coordinate(&group_id, DeleteGroup(group_id.clone())).await;
+        let mut answer = Ok(false);
+        while answer == Ok(false) {
+            slice.pace(&context.shard.host).await;
+            answer = context.shard.coordinate(&group_id, DeleteGroup(group_id.clone())).await;
+        }
         let error_code = answer.err().unwrap_or(ErrorCode::NONE);
         results.push(DeletableGroupResult { group_id, error_code, error_message: None });
     }

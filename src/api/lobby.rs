@@ -6,11 +6,13 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_lite::future::or;
 use protocol::messages::api_versions::ApiVersionsRequest;
-use protocol::{ApiKey, Request, RequestHeader, decode_request};
+use protocol::{ApiKey, Request, RequestHeader, Str, decode_request};
+use security::Principal;
 use security::sasl::Refusal;
 use shards::{Budget, Priority};
 
 use super::dispatch::Reply;
+use super::lease::Lease;
 use super::{Api, versions};
 use crate::config::Gate;
 use crate::host::{FrameError, FrameLimits, Host};
@@ -22,10 +24,34 @@ const MEMORY_BYTES: usize = 4 << 20;
 const CROWD: usize = 128;
 const PATIENCE_IN_A_CROWD: Duration = Duration::from_secs(2);
 
+/// A connection that has shown who it is.
+pub(super) struct Guest<H: Host> {
+    pub(super) socket: H::Socket,
+    pub(super) reader: H::Reader,
+    pub(super) principal: Principal,
+    pub(super) lease: Lease,
+}
+
 /// One shard's.
 pub(super) struct Lobby {
     memory: Budget,
     waiting: Cell<usize>,
+}
+
+/// Is counted until dropped, as it is when a stranger is turned out.
+struct Waiting<'a>(&'a Cell<usize>);
+
+impl<'a> Waiting<'a> {
+    fn among(count: &'a Cell<usize>) -> Self {
+        count.update(|count| count + 1);
+        Self(count)
+    }
+}
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        self.0.update(|count| count - 1);
+    }
 }
 
 impl Lobby {
@@ -46,8 +72,28 @@ impl Lobby {
 }
 
 impl<H: Host> Api<H> {
-    /// Checks a new connection's login, with the lobby's limits on its reader meanwhile.
-    pub(super) async fn admit(
+    /// Takes a new connection through what its listener has of TLS and logins.
+    pub(super) async fn identify(&self, socket: H::Socket, listener: &Str) -> Option<Guest<H>> {
+        let (host, lease) = (&self.shard.host, Lease::default());
+        let opened = match self.answerers.get(listener) {
+            Some(answerer) => answerer.answer(host, socket).await,
+            None => Some((socket, Principal::anonymous())),
+        };
+        let Some((socket, mut principal)) = opened else {
+            self.shard.meters.count(|guards| guards.failed_handshakes += 1);
+            return None;
+        };
+        let mut reader = host.reader(&socket, self.limits.clone());
+        if let Some(gate) = self.shard.settings.sasl.server(listener) {
+            let admission = self.admit(&socket, &mut reader, gate).await?;
+            principal = admission.principal.clone();
+            lease.grant(admission);
+        }
+        Some(Guest { socket, reader, principal, lease })
+    }
+
+    /// Checks its login, with the lobby's limits on its reader meanwhile.
+    async fn admit(
         &self,
         socket: &H::Socket,
         reader: &mut H::Reader,
@@ -70,9 +116,10 @@ impl<H: Host> Api<H> {
                 }
             }
         };
-        lobby.waiting.update(|count| count + 1);
-        let admission = or(login, too_slow).await;
-        lobby.waiting.update(|count| count - 1);
+        let admission = {
+            let _waiting = Waiting::among(&lobby.waiting);
+            or(login, too_slow).await
+        };
         host.set_limits(reader, self.limits.clone());
         let reason = match admission {
             Ok(admission) => return Some(admission),

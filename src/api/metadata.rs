@@ -33,8 +33,8 @@ pub(super) async fn metadata<H: Host>(
     request: MetadataRequest,
 ) -> MetadataResponse {
     let image = context.image();
-    let mut topics = match request.topics.filter(|topics| context.version > 0 || !topics.is_empty())
-    {
+    let asked = request.topics.filter(|topics| context.version > 0 || !topics.is_empty());
+    let mut topics = match asked {
         None => image.topics().map(|topic| describe(context, &image, topic)).collect(),
         Some(asked)
             if context.version < TOPIC_IDS_FROM
@@ -45,7 +45,13 @@ pub(super) async fn metadata<H: Host>(
             });
             return MetadataResponse { topics: topics.collect(), ..Default::default() };
         }
-        Some(asked) => look_up(context, &image, &asked),
+        Some(asked) => {
+            // First, so that no answer is held meanwhile.
+            if request.allow_auto_topic_creation && context.shard.settings.auto_create_topics {
+                create_missing(context, &image, &asked).await;
+            }
+            look_up(context, &image, &asked)
+        }
     };
     if request.include_topic_authorized_operations {
         let is_named = |topic: &&mut MetadataResponseTopic| topic.name.is_some();
@@ -53,9 +59,6 @@ pub(super) async fn metadata<H: Host>(
             .iter_mut()
             .filter(is_named)
             .for_each(|topic| topic.topic_authorized_operations = TOPIC_OPERATIONS);
-    }
-    if request.allow_auto_topic_creation && context.shard.settings.auto_create_topics {
-        create_missing(context, &topics).await;
     }
     let brokers = image.brokers().filter(is_unfenced).filter_map(|broker| {
         let (host, port, rack) = address(broker, context.listener)?;
@@ -105,8 +108,18 @@ fn look_up<H: Host>(
         .collect()
 }
 
-async fn create_missing<H: Host>(context: &Context<'_, H>, topics: &[MetadataResponseTopic]) {
-    let missing = topics.iter().filter(|it| it.error_code == ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
+async fn create_missing<H: Host>(
+    context: &Context<'_, H>,
+    image: &Image,
+    asked: &[MetadataRequestTopic],
+) {
+    if asked.iter().any(|topic| topic.topic_id != TopicId::ZERO) {
+        return;
+    }
+    let mut seen = BTreeSet::new();
+    let missing = asked.iter().filter_map(|topic| topic.name.as_ref()).filter(|&name| {
+        image.topic(name).is_none() && check_topic_name(name).is_ok() && seen.insert(name)
+    });
     let creatable = |name: &Str| match Kind::of_topic(name) {
         Some(kind) => Some(internal_topic(context, kind)),
         None if is_internal(name) => None,
@@ -117,9 +130,10 @@ async fn create_missing<H: Host>(context: &Context<'_, H>, topics: &[MetadataRes
             ..Default::default()
         }),
     };
-    let topics: Vec<_> = missing.filter_map(|topic| creatable(topic.name.as_ref()?)).collect();
+    let topics: Vec<_> = missing.filter_map(creatable).collect();
     if !topics.is_empty() {
         create(context, topics).await;
+        context.give_way().await;
     }
 }
 

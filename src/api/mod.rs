@@ -29,14 +29,18 @@ mod producers;
 mod progress;
 mod quotas;
 mod reassignments;
+#[cfg(all(test, feature = "stock-clients"))]
+mod reference;
 mod room;
 mod sasl;
+mod strangers;
 mod throttle;
 mod timing;
 mod topic_partitions;
 mod transactions;
 mod versions;
 mod voters;
+mod work;
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -52,8 +56,11 @@ use shards::mailbox::Receiver;
 use shards::{Budget, Priority};
 
 use self::caller::Caller;
+#[cfg(any(test, feature = "fuzz"))]
+pub(crate) use self::dispatch::SUBJECTS;
 use self::lobby::Lobby;
 use self::throttle::Throttle;
+use self::work::Listings;
 use crate::acl::Audit;
 use crate::config::Listener;
 use crate::controller::Payer;
@@ -72,6 +79,11 @@ pub(crate) struct Api<H: Host> {
     /// Pays for fetch sessions, by their number and by their memory.
     session_slots: Budget,
     session_memory: Budget,
+    /// For followers' sessions, when that memory is used up.
+    follower_session_memory: Budget,
+    listings: Listings,
+    /// For the batches that keep a codec from one slice to the next.
+    codecs: async_lock::Semaphore,
     /// `log.dirs`, made absolute.
     log_dirs: Vec<PathBuf>,
     /// For each internal topic, whether a failure to create it has been logged. Clients retry.
@@ -116,6 +128,9 @@ impl<H: Host> Api<H> {
             lobby: Lobby::new(),
             session_slots: Budget::new(settings.fetch_session_slots.div_ceil(shard_count)),
             session_memory: shard.session_memory.clone(),
+            follower_session_memory: Budget::new(fetch_session::FOLLOWER_RESERVE_BYTES),
+            listings: Listings::new(),
+            codecs: async_lock::Semaphore::new(produce::CODECS_MAX),
             log_dirs: settings.log_dirs.iter().map(absolute).collect(),
             has_logged_creation: Default::default(),
             audit: Audit::default(),

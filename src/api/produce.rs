@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 
 use bytes::Bytes;
+use futures_lite::future::yield_now;
 use protocol::messages::produce::{
     BatchIndexAndErrorMessage, LeaderIdAndEpoch, NodeEndpoint, PartitionProduceData,
     PartitionProduceResponse, ProduceRequest, ProduceResponse, TopicProduceData,
@@ -10,13 +11,14 @@ use protocol::messages::produce::{
 };
 use protocol::records::{Admission, Batch, Progress, Rejection};
 use protocol::{
-    DecodeError, ErrorCode, Offset, Output, PartitionIndex, Records, RequestHeader, decode_request,
+    DecodeError, ErrorCode, Offset, Output, PartitionIndex, Records, RequestHeader, decode_weighed,
     encode_response,
 };
 use shards::Charge;
 
 use super::cluster::{address, current_leader};
 use super::timing::ProduceTimes;
+use super::work::{ELEMENT_BYTES, LIGHT_ELEMENTS_MAX};
 use super::{Context, duration, guard, is_internal};
 use crate::host::{Host, Slice};
 use crate::node::{Acks, Joined, Produced, Served, Shard, Source, Target, TopicRoutes, Writing};
@@ -29,6 +31,15 @@ const TRANSACTIONS_V2_FROM: i16 = 12;
 
 /// Room for the replies to a client's usual five requests in flight.
 const REPLIES_BYTES: usize = 512;
+
+/// A topic and a few partitions cost nothing beyond their frame.
+const UNCHARGED_ELEMENTS_MAX: usize = 4;
+/// A request of more batches than this lets other work in between.
+const STREAK_MAX: usize = 256;
+/// Of all a request's batches. Each takes some thirty times the bytes of the record that it is about.
+const RECORD_ERRORS_MAX: usize = 200;
+/// How many of a shard's batches may be halfway through a codec while they wait for a slice.
+pub(super) const CODECS_MAX: usize = 4;
 
 /// A request whose batches are with their owners.
 pub(super) struct Pending {
@@ -47,20 +58,37 @@ pub(super) async fn begin<H: Host>(
     context: &Context<'_, H>,
     header: RequestHeader,
     buffer_capacity: usize,
-    charge: Charge,
+    mut charge: Charge,
 ) -> Result<Pending, DecodeError> {
-    let ProduceRequest { transactional_id, acks, timeout_ms, topic_data: mut topics } =
-        decode_request(context.frame)?;
+    let mut paid_bytes = context.frame.len().max(UNCHARGED_ELEMENTS_MAX * ELEMENT_BYTES);
+    let ProduceRequest { transactional_id, acks, timeout_ms, topic_data: mut topics } = loop {
+        let (request, elements) = decode_weighed(context.frame)?;
+        let lacking_bytes = (elements * ELEMENT_BYTES).saturating_sub(paid_bytes);
+        if lacking_bytes == 0 || charge.try_grow(lacking_bytes) {
+            if elements > LIGHT_ELEMENTS_MAX {
+                Box::pin(context.give_way()).await;
+            }
+            break request;
+        }
+        // While it waits, it holds only its frame.
+        drop(request);
+        Box::pin(charge.grow(lacking_bytes)).await;
+        paid_bytes += lacking_bytes;
+    };
     topics.retain(|topic| !topic.partition_data.is_empty());
     let (shard, view) = (context.shard, context.shard.view());
     let received = shard.host.stamp();
     let (now, now_ms) = shard.host.recently();
-    let mut checks = Checks { context, now_ms, slice: Slice::default() };
+    let mut checks =
+        Checks { context, now_ms, slice: Slice::default(), record_errors_left: RECORD_ERRORS_MAX };
     let mut batches = smallvec::SmallVec::<[_; 1]>::new();
     for topic in &mut topics {
         let id = (context.version >= TOPIC_IDS_FROM).then_some(topic.topic_id);
         let routes = guard::writable(context, &view, transactional_id.as_deref(), &topic.name, id);
         for data in &mut topic.partition_data {
+            if batches.len() % STREAK_MAX == STREAK_MAX - 1 {
+                yield_now().await;
+            }
             let records = match data.records.take() {
                 Some(Records::Bytes(records)) => records,
                 _ => Bytes::new(),
@@ -110,6 +138,7 @@ struct Checks<'a, H: Host> {
     context: &'a Context<'a, H>,
     now_ms: i64,
     slice: Slice,
+    record_errors_left: usize,
 }
 
 impl<H: Host> Checks<'_, H> {
@@ -123,22 +152,43 @@ impl<H: Host> Checks<'_, H> {
         if is_internal(&routes.name) {
             return Err(refused(ErrorCode::INVALID_TOPIC_EXCEPTION));
         }
-        let rejected = |rejection| Produced::Rejected(Box::new(rejection));
-        let mut progress =
-            Admission::begin(records, &routes.config.rules, self.context.version, self.now_ms);
-        let batch = loop {
-            match progress.map_err(rejected)? {
-                Progress::Done(batch) => break batch,
-                Progress::More(admission) => {
-                    self.slice.pace(&self.context.shard.host).await;
-                    progress = admission.step();
-                }
-            }
+        let rules = &routes.config.rules;
+        let batch = match Admission::begin(records, rules, self.context.version, self.now_ms) {
+            Ok(Progress::Done(batch)) => Ok(batch),
+            Ok(Progress::More(admission)) => self.go_on(admission).await,
+            Err(rejection) => Err(rejection),
         };
+        let batch = batch.map_err(|rejection| self.reject(rejection))?;
         if batch.header.size_bytes() as u64 > routes.config.segment_bytes {
             return Err(refused(ErrorCode::RECORD_LIST_TOO_LARGE));
         }
         Ok((target, batch))
+    }
+
+    async fn go_on(&mut self, mut admission: Box<Admission>) -> Result<Batch, Rejection> {
+        let (host, codecs, mut place) = (&self.context.shard.host, &self.context.api.codecs, None);
+        loop {
+            if place.is_none() && admission.holds_codec() && self.slice.is_used_up(host) {
+                place = codecs.try_acquire();
+                if place.is_none() {
+                    admission.rewind();
+                    place = Some(Box::pin(codecs.acquire()).await);
+                }
+            }
+            self.slice.pace(host).await;
+            match admission.step()? {
+                Progress::Done(batch) => return Ok(batch),
+                Progress::More(more) => admission = more,
+            }
+        }
+    }
+
+    #[cold]
+    fn reject(&mut self, mut rejection: Rejection) -> Produced {
+        rejection.record_errors.truncate(self.record_errors_left);
+        rejection.record_errors.shrink_to_fit();
+        self.record_errors_left -= rejection.record_errors.len();
+        Produced::Rejected(Box::new(rejection))
     }
 }
 

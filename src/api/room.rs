@@ -23,6 +23,10 @@ impl Room {
         Self { free: Arc::new(Semaphore::new(0)), size: Cell::new(0), size_max }
     }
 
+    pub(super) fn size_max(&self) -> usize {
+        self.size_max
+    }
+
     /// A lower limit closes no connection: places are given up as they come free.
     pub(super) async fn enter(
         &self,

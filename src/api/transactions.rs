@@ -17,6 +17,7 @@ use protocol::messages::list_transactions::{ListTransactionsRequest, ListTransac
 use protocol::records::Outcome;
 use protocol::{ErrorCode, ProducerEpoch, ProducerId};
 
+use super::work::Tally;
 use super::{Context, is_internal};
 use crate::coordinator::group::pattern::Pattern;
 use crate::coordinator::transaction::{
@@ -179,10 +180,10 @@ pub(super) async fn describe_transactions<H: Host>(
     request: DescribeTransactionsRequest,
 ) -> DescribeTransactionsResponse {
     let mut response = DescribeTransactionsResponse::default();
-    let (mut partition_count, mut slice) = (0, Slice::default());
+    let (mut partition_count, mut tally) = (0, Tally::default());
     for transactional_id in request.transactional_ids {
-        slice.pace(&context.shard.host).await;
-        let found = if partition_count > DESCRIBED_PARTITIONS_MAX {
+        let has_room = tally.admit(context, response.transaction_states.last()).await.is_ok();
+        let found = if !has_room || partition_count > DESCRIBED_PARTITIONS_MAX {
             Err(ErrorCode::POLICY_VIOLATION)
         } else {
             let call = DescribeTransaction { transactional_id: transactional_id.clone() };
@@ -210,18 +211,15 @@ pub(super) async fn list_transactions<H: Host>(
         return refused(ErrorCode::INVALID_REGULAR_EXPRESSION);
     };
     let (mut response, mut slice) = (ListTransactionsResponse::default(), Slice::default());
-    for answer in context.shard.coordinate_all(ListTransactions::new(&request)).await {
-        let states = match answer {
-            Ok(states) => states,
-            // Its partition has moved, and the client asks every broker.
-            Err(ErrorCode::NOT_COORDINATOR) => continue,
-            Err(error) => return refused(error),
-        };
-        for state in states {
-            slice.pace(&context.shard.host).await;
-            if pattern.as_ref().is_none_or(|it| it.matches(&state.transactional_id)) {
-                response.transaction_states.push(state);
-            }
+    let listing = ListTransactions::new(&request);
+    let states = match context.shard.list(|from| listing.page(from)).await {
+        Ok(states) => states,
+        Err(error) => return refused(error),
+    };
+    for state in states {
+        slice.pace(&context.shard.host).await;
+        if pattern.as_ref().is_none_or(|it| it.matches(&state.transactional_id)) {
+            response.transaction_states.push(state);
         }
     }
     let unknown = request.state_filters.into_iter().filter(|it| !ListTransactions::is_state(it));

@@ -58,7 +58,7 @@ pub(super) fn unsupported() -> ApiVersionsResponse {
 fn supported<H: Host>(shard: &Shard<H>, version: i16) -> ApiVersionsResponse {
     let has_quorum = shard.settings.zookeeper.is_none();
     let features = shard.view().image.features();
-    let supported = Features::default().levels().map(|(name, max_version)| SupportedFeatureKey {
+    let supported = Features::highest().levels().map(|(name, max_version)| SupportedFeatureKey {
         name: name.into(),
         min_version: 0,
         max_version,

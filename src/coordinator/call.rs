@@ -1,6 +1,7 @@
 //! A request to a coordinator, and the way back for its answer.
 
 use std::any::Any;
+use std::collections::BTreeMap;
 
 use futures_channel::oneshot;
 use protocol::{ErrorCode, ProducerEpoch, ProducerId, Str};
@@ -27,6 +28,27 @@ pub(crate) trait Call: Send + 'static {
         responder: Responder<Self::Answer>,
         turn: &mut Turn<'_>,
     );
+}
+
+/// One slice of a listing, in order of id.
+pub(crate) struct Page<T> {
+    pub(crate) items: Vec<T>,
+    /// Where to go on, unless that was all.
+    pub(crate) next: Option<Str>,
+}
+
+impl<T> Page<T> {
+    pub(super) const IDS_MAX: usize = 512;
+
+    pub(super) fn of<V>(
+        all: &BTreeMap<Str, V>,
+        from: Str,
+        show: impl Fn(&Str, &V) -> Option<T>,
+    ) -> Self {
+        let mut rest = all.range(from..);
+        let shown = rest.by_ref().take(Self::IDS_MAX).filter_map(|(id, value)| show(id, value));
+        Self { items: shown.collect(), next: rest.next().map(|(id, _)| id.clone()) }
+    }
 }
 
 /// A producer that writes within a transaction.

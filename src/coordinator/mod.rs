@@ -18,11 +18,13 @@ use std::any::Any;
 use std::time::Instant;
 
 use bytes::Bytes;
-pub(crate) use call::{AnyCall, Call, Responder, Transactional, pack};
+pub(crate) use call::{AnyCall, Call, Page, Responder, Transactional, pack};
 use protocol::records::Outcome;
 use protocol::{DecodeError, Offset, PartitionIndex, ProducerId};
 pub(crate) use runtime::{Event, Runtime};
 pub(crate) use turn::{Markers, Moment, Turn};
+
+use crate::metadata::{GROUPS_TOPIC, TRANSACTIONS_TOPIC};
 
 /// The rules and the state of one partition of an internal topic. Requests reach it as [`Call`]s.
 pub(crate) trait Coordinator: Any {
@@ -77,8 +79,8 @@ impl Kind {
 
     pub(crate) const fn topic(self) -> &'static str {
         match self {
-            Self::Group => "__consumer_offsets",
-            Self::Transaction => "__transaction_state",
+            Self::Group => GROUPS_TOPIC,
+            Self::Transaction => TRANSACTIONS_TOPIC,
         }
     }
 

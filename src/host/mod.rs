@@ -31,6 +31,11 @@ pub(crate) trait Host: Clock + Disk + Network + Clone + 'static {
     /// How long this thread has not been asleep.
     fn busy_time(&self) -> Duration;
 
+    /// How long this thread has been computing since it last looked for I/O.
+    fn round_time(&self) -> Duration {
+        Duration::ZERO
+    }
+
     /// The time at which this thread last looked, so it costs nothing. It is only for the metrics,
     /// and stands still without them. So do the next three.
     fn stamp(&self) -> Stamp {

@@ -30,6 +30,10 @@ impl Host for Ring {
         shards::busy_time()
     }
 
+    fn round_time(&self) -> Duration {
+        shards::round_time()
+    }
+
     fn stamp(&self) -> Stamp {
         shards::stamp()
     }

@@ -26,6 +26,10 @@ pub(crate) struct Slice {
 }
 
 impl Slice {
+    pub(crate) fn is_used_up(&self, clock: &impl Clock) -> bool {
+        self.ends.is_some_and(|ends| clock.now() >= ends)
+    }
+
     /// To be called between small steps. Waits for a background turn once the slice is used up.
     pub(crate) async fn pace(&mut self, clock: &impl Clock) {
         let now = clock.now();

@@ -6,6 +6,7 @@ mod assembly;
 mod lag;
 mod process;
 
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -76,6 +77,7 @@ impl Monitor {
             &censuses,
             mailboxes.describe_disks(absolute),
         );
+        snapshot.guards.refused_connections = mailboxes.refused_connections.load(Ordering::Relaxed);
         for ((shard, respondent), depth) in snapshot.shards.iter_mut().zip(&self.shards).zip(depths)
         {
             (shard.is_silent, shard.mailbox_messages) = (respondent.is_silent(), depth as u64);

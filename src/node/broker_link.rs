@@ -51,7 +51,8 @@ impl<H: Host> BrokerLink<H> {
         Ok(())
     }
 
-    /// Asks in the newest version. Returns the response, and the capacity of its buffer.
+    /// Asks in the newest version, which `peer::pinned` holds to one that earlier releases serve.
+    /// Returns the response, and the capacity of its buffer.
     pub(super) async fn call<R: Request>(
         &mut self,
         host: &H,

@@ -106,6 +106,7 @@ impl<H: Host> Shard<H> {
         let usage = |budget: &Budget| (budget.used_bytes(), budget.limit_bytes());
         let pools = [
             ("requests", usage(&self.request_memory)),
+            ("work", usage(&self.work_memory)),
             ("replies", usage(&self.reply_memory)),
             ("tails", self.storage.tail_usage()),
             ("sessions", usage(&self.session_memory)),

@@ -2,14 +2,13 @@
 
 use std::rc::Rc;
 
-use futures_util::future::join_all;
-use protocol::{ErrorCode, PartitionIndex};
+use protocol::{ErrorCode, PartitionIndex, Str};
 
 use super::message::Message;
 use super::shard::Shard;
 use super::view::{Target, TopicRoutes, View};
-use crate::coordinator::{Call, Kind, pack, partition_of};
-use crate::host::Host;
+use crate::coordinator::{Call, Kind, Page, pack, partition_of};
+use crate::host::{Host, Slice};
 use crate::metadata::PartitionId;
 
 impl<H: Host> Shard<H> {
@@ -26,14 +25,31 @@ impl<H: Host> Shard<H> {
         self.call(target.map_err(|_| ErrorCode::NOT_COORDINATOR)?, call).await
     }
 
-    /// Calls every coordinator of its kind that is on this broker.
-    pub(crate) async fn coordinate_all<C: Call + Clone>(
+    /// Lists what every coordinator of a kind on this broker has, a page at a time.
+    pub(crate) async fn list<T, C: Call<Answer = Page<T>>>(
         self: &Rc<Self>,
-        call: C,
-    ) -> Vec<Result<C::Answer, ErrorCode>> {
-        let view = self.view();
-        let targets = self.coordinators(&view, C::KIND);
-        join_all(targets.map(|target| self.call(target, call.clone()))).await
+        page: impl Fn(Str) -> C,
+    ) -> Result<Vec<T>, ErrorCode> {
+        let targets = Vec::from_iter(self.coordinators(&self.view(), C::KIND));
+        let (mut items, mut slice) = (Vec::new(), Slice::default());
+        for index in targets.into_iter().map(|target| target.partition.index) {
+            let mut next = Some(Str::default());
+            while let Some(from) = next.take() {
+                slice.pace(&self.host).await;
+                // It may have changed shards since the last page.
+                let Ok(target) = self.view().target(C::KIND.topic(), index) else { break };
+                match self.call(target, page(from)).await {
+                    Ok(mut page) => {
+                        items.append(&mut page.items);
+                        next = page.next;
+                    }
+                    // It has gone to another broker, and clients ask them all.
+                    Err(ErrorCode::NOT_COORDINATOR) => {}
+                    Err(error) => return Err(error),
+                }
+            }
+        }
+        Ok(items)
     }
 
     /// The partitions of those that are on this broker.

@@ -18,9 +18,9 @@ use super::scatter::Refusable;
 use super::shard::Shard;
 use crate::coordinator::Markers;
 use crate::host::Host;
+use crate::pace::BackOff;
 
-const BACK_OFF: std::ops::RangeInclusive<Duration> =
-    Duration::from_millis(5)..=Duration::from_millis(500);
+const BACK_OFF: BackOff = BackOff::new(Duration::from_millis(5), Duration::from_millis(500));
 
 impl<H: Host> Shard<H> {
     /// Appends a marker to partitions that this broker leads. Answers for each, in order.
@@ -51,7 +51,7 @@ impl<H: Host> Shard<H> {
         coordinator_epoch: LeaderEpoch,
         is_wanted: impl Fn() -> bool,
     ) -> bool {
-        let (mut missing, mut back_off) = (markers.partitions.clone(), *BACK_OFF.start());
+        let (mut missing, mut back_off) = (markers.partitions.clone(), BACK_OFF);
         while is_wanted() {
             let send = async |(leader, partitions): (BrokerId, Vec<_>)| {
                 let parcel = parcel(markers, coordinator_epoch, &partitions);
@@ -67,15 +67,14 @@ impl<H: Host> Shard<H> {
             let Some(((topic, index), error)) = missing.first().zip(errors.first()) else {
                 return true;
             };
-            if back_off < *BACK_OFF.end() && back_off * 2 >= *BACK_OFF.end() {
+            if back_off.is_last_short() {
                 let (id, why) =
                     (&markers.transactional_id, error.unwrap_or(ErrorCode::NETWORK_EXCEPTION));
                 tracing::warn!(
                     "cannot end the transaction of {id:?} in {topic}-{index} yet: {why}"
                 );
             }
-            self.host.sleep(back_off).await;
-            back_off = (back_off * 2).min(*BACK_OFF.end());
+            self.host.sleep(back_off.take()).await;
         }
         false
     }

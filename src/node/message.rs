@@ -4,7 +4,7 @@
 //! Replies go through the one-shot slot in each message, so they never wait for room.
 
 use std::ops::Range;
-use std::sync::atomic::AtomicI32;
+use std::sync::atomic::{AtomicI32, AtomicU64};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -102,6 +102,8 @@ pub(crate) struct Mailboxes<F> {
     pub(super) elected: AtomicI32,
     /// As the shards have it, for the acceptor.
     pub(crate) image: Arc<Mutex<Image>>,
+    /// Counted by the acceptor.
+    pub(crate) refused_connections: Arc<AtomicU64>,
     /// What clients have spent of their quotas.
     pub(super) ledger: Ledger,
     pub(super) disks: Arc<Disks>,
@@ -135,6 +137,7 @@ impl<F> Mailboxes<F> {
             Arc::new(Self {
                 elected: AtomicI32::new(-1),
                 image: Arc::default(),
+                refused_connections: Arc::default(),
                 ledger: Ledger::default(),
                 shards,
                 control,

@@ -29,6 +29,9 @@ const SHARD_PATIENCE: Duration = Duration::from_millis(500);
 /// For one broker's groups together. See [`SurveyGroups`].
 const WEIGHT_MAX: usize = 1 << 20;
 
+/// How many partitions are read between two looks at the clock.
+const STRIDE: i32 = 512;
+
 pub(crate) type Inquiries = Vec<(BrokerId, DescribeProgressRequest)>;
 
 /// For each inquiry, the broker's response unless it was silent.
@@ -63,6 +66,8 @@ impl<H: Host> Shard<H> {
         };
         let weight = Cell::new(0);
         let surveys = coordinators.into_iter().map(|target| self.survey_groups(target, &weight));
+        let view = self.view();
+        topics.retain(|name| view.routes(name, None).is_ok());
         topics.sort();
         topics.dedup();
         let (surveys, high_watermarks) = zip(join_all(surveys), self.high_watermarks(topics)).await;
@@ -78,13 +83,15 @@ impl<H: Host> Shard<H> {
     pub(super) async fn own_high_watermarks(&self, topics: &[Str]) -> Vec<TopicOffsets> {
         let (view, mut slice, mut all) = (self.view(), Slice::default(), Vec::new());
         for routes in topics.iter().filter_map(|name| view.routes(name, None).ok()) {
-            slice.pace(&self.host).await;
-            let id = |index| PartitionId { topic_id: routes.id, index: PartitionIndex(index) };
-            let partitions = self.partitions.borrow();
-            let indexes = 0..routes.partition_count() as i32;
-            let led = indexes.filter_map(|index| partitions.get_key_value(&id(index)));
-            let led = led.filter_map(|(id, it)| Some((id.index, it.led_high_watermark()?)));
-            all.push(TopicOffsets { topic: routes.name.clone(), offsets: led.collect() });
+            let mut offsets = Vec::new();
+            for index in (0..routes.partition_count() as i32).map(PartitionIndex) {
+                if index.0 % STRIDE == 0 {
+                    slice.pace(&self.host).await;
+                }
+                let partition = self.partition(PartitionId { topic_id: routes.id, index }).ok();
+                offsets.extend(partition.and_then(|it| Some((index, it.led_high_watermark()?))));
+            }
+            all.push(TopicOffsets { topic: routes.name.clone(), offsets });
         }
         all.retain(|topic| !topic.offsets.is_empty());
         all

@@ -58,8 +58,10 @@ pub(crate) struct Shard<H: Host> {
     /// Kept by the connections themselves.
     pub(crate) connections: Cell<usize>,
     pub(super) fetchers: RefCell<Fetchers<H>>,
-    /// For requests until they are answered, and for fetch sessions.
+    /// For the frames of requests until they are answered, for what serving them takes, and for
+    /// fetch sessions.
     pub(crate) request_memory: Budget,
+    pub(crate) work_memory: Budget,
     pub(crate) session_memory: Budget,
     /// The buffers, and the files, that this shard's unsent replies keep alive.
     pub(super) reply_memory: Budget,
@@ -100,7 +102,8 @@ impl<H: Host> Shard<H> {
             volumes: Vec::from_iter(
                 (0..settings.log_dirs.len()).map(|place| Volume::new(&mailboxes.disks, place)),
             ),
-            request_memory: Budget::new(memory_bytes / 2),
+            request_memory: Budget::new(memory_bytes / 8 * 3),
+            work_memory: Budget::new(memory_bytes / 8),
             session_memory: Budget::new(memory_bytes / 8),
             reply_memory: Budget::new(memory_bytes / 4),
             reply_files: Budget::new(files_max / 4),

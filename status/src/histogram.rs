@@ -22,7 +22,7 @@ pub struct Recorder {
 
 impl Histogram {
     /// The most that each bucket takes.
-    pub const BOUNDS_US: [u32; 16] = [
+    pub(crate) const BOUNDS_US: [u32; 16] = [
         100, 250, 500, 1_000, 2_500, 5_000, 10_000, 25_000, 50_000, 100_000, 250_000, 500_000,
         1_000_000, 2_500_000, 10_000_000, 30_000_000,
     ];

@@ -156,6 +156,8 @@ fn requests(out: &mut Exposition, requests: &[Requests]) {
 
 #[rustfmt::skip]
 fn guards(out: &mut Exposition, guards: &Guards) {
+    single(out, (COUNTER, "shardlog_refused_connections_total"), guards.refused_connections, "Connections closed at the door, by a limit on their address or on those that have not logged in.");
+    single(out, (COUNTER, "shardlog_shed_connections_total"), guards.shed_connections, "Connections closed because they held on to memory or files that others needed.");
     single(out, (COUNTER, "shardlog_failed_handshakes_total"), guards.failed_handshakes, "Connections to a client listener that ended in their TLS handshake.");
     single(out, (COUNTER, "shardlog_failed_logins_total"), guards.failed_logins, "SASL logins on one that have been refused.");
     single(out, (COUNTER, "shardlog_denied_requests_total"), guards.denials, "Requests that ACLs have refused, in whole or in part.");
@@ -183,7 +185,7 @@ fn shards(out: &mut Exposition, shards: &[Shard]) {
             shard.memory.iter().for_each(|pool| metric.sample([&number, &pool.name], value(pool)));
         }
     };
-    pools("shardlog_shard_memory_used_bytes", |it| it.used_bytes, "Its memory for requests, replies, tails and sessions.");
+    pools("shardlog_shard_memory_used_bytes", |it| it.used_bytes, "Its memory for requests, work, replies, tails and sessions.");
     pools("shardlog_shard_memory_limit_bytes", |it| it.limit_bytes, "Their shares of shard.memory.bytes.");
 }
 

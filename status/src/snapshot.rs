@@ -258,9 +258,11 @@ pub struct Requests {
     pub slow: u64,
 }
 
-/// What logins, ACLs and quotas have held back.
+/// What limits, logins, ACLs and quotas have held back.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Guards {
+    pub refused_connections: u64,
+    pub shed_connections: u64,
     pub failed_handshakes: u64,
     pub failed_logins: u64,
     pub denials: u64,
@@ -283,6 +285,8 @@ impl GroupTopic {
 
 impl AddAssign for Guards {
     fn add_assign(&mut self, other: Self) {
+        self.refused_connections += other.refused_connections;
+        self.shed_connections += other.shed_connections;
         self.failed_handshakes += other.failed_handshakes;
         self.failed_logins += other.failed_logins;
         self.denials += other.denials;

@@ -213,8 +213,8 @@ fn a_client_properties_file_is_obeyed_or_refused() {
     assert_eq!(committed(&broker, "g"), 2);
 
     for (line, setting, words) in [
-        ("topic list", "security.protocol=SASL_SSL", "not built yet"),
-        ("layout", "security.protocol=SSL", "not built yet"),
+        ("topic list", "security.protocol=TLS", "SASL_SSL"),
+        ("layout", "ssl.truststore.location=absent.pem\nsecurity.protocol=SSL", "absent.pem"),
         ("produce t", "transactional.id=x", "no transactions"),
         ("consume t", "isolation.level=committed", "read_committed"),
     ] {

@@ -21,6 +21,7 @@ mod logins;
 mod monitoring;
 mod mounts;
 mod moves;
+mod overload;
 mod quotas;
 mod requests;
 mod settings;

@@ -68,6 +68,19 @@ impl Admission {
         Ok(Progress::Done(batch))
     }
 
+    /// Whether it is halfway through a codec, which may have taken megabytes for a tiny batch.
+    pub fn holds_codec(&self) -> bool {
+        let is_compressed = self.batch.header.compression() != Some(Compression::None);
+        matches!(&self.stage, Stage::Read(reading) if is_compressed || reading.compressor.is_some())
+    }
+
+    /// Gives up what [`Self::holds_codec`] tells of, and the work that has been done with it.
+    pub fn rewind(&mut self) {
+        if matches!(self.stage, Stage::Read(_)) {
+            self.stage = Stage::Verify(Summing::new(&self.batch.header));
+        }
+    }
+
     /// Does about 100 µs of work. A codec's block cannot be split, so a large one takes longer.
     pub fn step(mut self: Box<Self>) -> Result<Progress, Rejection> {
         let Self { batch, rules, now_ms, stage } = &mut *self;

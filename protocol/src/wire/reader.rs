@@ -14,10 +14,20 @@ pub struct Reader<'a> {
     pub(crate) flexible: bool,
     string_bytes_max: usize,
     elements_left: usize,
+    /// Of the arrays so far. See [`decode_weighed`](crate::decode_weighed).
+    pub(crate) weight: usize,
+    weight_max: usize,
+    /// Of the last string, if no array has begun since.
+    name_bytes: usize,
 }
 
-/// Array elements and tagged fields in one request. A byte on the wire can take dozens in memory.
-const REQUEST_ELEMENTS_MAX: usize = 1_000_000;
+/// Array elements and tagged fields in one message. A byte on the wire can take dozens in memory.
+const MESSAGE_ELEMENTS_MAX: usize = 1_000_000;
+/// Serving a request takes hundreds of bytes for each element.
+const REQUEST_WEIGHT_MAX: usize = 250_000;
+/// Each partition is looked up by its topic's name, so after a name that no topic can have, an
+/// element weighs one more for this many bytes.
+const NAME_BYTES_PER_WEIGHT: usize = 256;
 
 impl<'a> Reader<'a> {
     /// A reader for a format of our own: flexible, and bounded only by the bytes that there are.
@@ -30,6 +40,9 @@ impl<'a> Reader<'a> {
             flexible: true,
             string_bytes_max: usize::MAX,
             elements_left: usize::MAX,
+            weight: 0,
+            weight_max: usize::MAX,
+            name_bytes: 0,
         }
     }
 
@@ -40,8 +53,13 @@ impl<'a> Reader<'a> {
     }
 
     #[inline]
+    pub(crate) fn bounded(frame: &'a Bytes, version: i16, flexible: bool) -> Self {
+        Self { elements_left: MESSAGE_ELEMENTS_MAX, ..Self::kafka(frame, version, flexible) }
+    }
+
+    #[inline]
     pub(crate) fn request(frame: &'a Bytes, version: i16, flexible: bool) -> Self {
-        Self { elements_left: REQUEST_ELEMENTS_MAX, ..Self::kafka(frame, version, flexible) }
+        Self { weight_max: REQUEST_WEIGHT_MAX, ..Self::bounded(frame, version, flexible) }
     }
 
     #[inline]
@@ -105,8 +123,18 @@ impl<'a> Reader<'a> {
             Some(bytes) if bytes > self.string_bytes_max => {
                 Err(DecodeError::StringTooLong { bytes })
             }
-            Some(bytes) => self.take(bytes).map(Some),
+            Some(bytes) => {
+                self.name_bytes = bytes;
+                self.take(bytes).map(Some)
+            }
         }
+    }
+
+    /// Counts a string that takes more room than it did in the frame.
+    #[cold]
+    pub(super) fn weigh_text(&mut self, text: &str) -> Result<(), DecodeError> {
+        self.name_bytes = text.len();
+        self.add_weight(text.len() / NAME_BYTES_PER_WEIGHT)
     }
 
     /// A byte string, as a slice of the frame.
@@ -121,7 +149,15 @@ impl<'a> Reader<'a> {
     pub(super) fn count(&mut self) -> Result<Option<usize>, DecodeError> {
         let Some(count) = self.length::<i32>()? else { return Ok(None) };
         self.claim_elements(count)?;
+        let each = 1 + std::mem::take(&mut self.name_bytes) / NAME_BYTES_PER_WEIGHT;
+        self.add_weight(count.saturating_mul(each))?;
         Ok(Some(count))
+    }
+
+    #[inline]
+    fn add_weight(&mut self, weight: usize) -> Result<(), DecodeError> {
+        self.weight = self.weight.saturating_add(weight);
+        if self.weight > self.weight_max { Err(DecodeError::TooManyElements) } else { Ok(()) }
     }
 
     /// A length or null: a varint when flexible, or else a `Fixed`.
@@ -173,7 +209,7 @@ pub enum DecodeError {
     StringTooLong { bytes: usize },
     #[error("{count} elements cannot fit in the {bytes_left} bytes that are left")]
     CountTooLarge { count: usize, bytes_left: usize },
-    #[error("the request has more than {REQUEST_ELEMENTS_MAX} elements")]
+    #[error("it has too many elements; a request may have {REQUEST_WEIGHT_MAX}")]
     TooManyElements,
     #[error("version {version} of {api_key} is not supported")]
     UnsupportedVersion { api_key: ApiKey, version: i16 },

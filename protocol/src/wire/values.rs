@@ -138,10 +138,13 @@ impl Wire for Str {
     /// Like Kafka, puts U+FFFD in place of bytes that are not UTF-8.
     #[inline]
     fn read_nullable(reader: &mut Reader<'_>) -> Result<Option<Self>, DecodeError> {
-        Ok(reader.string()?.map(|bytes| match str::from_utf8(bytes) {
-            Ok(text) => Self::new(text),
-            Err(_) => String::from_utf8_lossy(bytes).into(),
-        }))
+        let Some(bytes) = reader.string()? else { return Ok(None) };
+        if let Ok(text) = str::from_utf8(bytes) {
+            return Ok(Some(Self::new(text)));
+        }
+        let text = String::from_utf8_lossy(bytes);
+        reader.weigh_text(&text)?;
+        Ok(Some(text.into()))
     }
 }
 

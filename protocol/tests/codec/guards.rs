@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use protocol::messages::metadata::MetadataRequest;
 use protocol::messages::produce::ProduceRequest;
-use protocol::{DecodeError, Request, decode_request};
+use protocol::{DecodeError, Request, decode_request, decode_weighed};
 
 fn frame<R: Request>(version: i16, body: &[&[u8]]) -> Bytes {
     let tags: &[u8] = if version >= R::FLEXIBLE_FROM { &[0] } else { &[] };
@@ -35,23 +35,33 @@ fn a_count_above_the_bytes_left_is_refused() {
 
 #[test]
 fn a_count_that_could_be_true_reserves_little() {
-    let body = [&900_000i32.to_be_bytes()[..], &vec![0xff; 900_000]];
+    let body = [&200_000i32.to_be_bytes()[..], &vec![0xff; 200_000]];
     assert_eq!(refusal::<MetadataRequest>(1, &body), DecodeError::UnexpectedNull);
 }
 
 #[test]
 fn elements_are_capped_across_all_the_arrays_of_a_request() {
     let (start, name) = ([0; 8], [0; 2]);
-    let (topics, partitions) = (500_000i32.to_be_bytes(), 500_001i32.to_be_bytes());
+    let (topics, partitions) = (125_000i32.to_be_bytes(), 125_001i32.to_be_bytes());
     let body = [&start[..], &topics, &name, &partitions, &vec![0; 600_000]];
     assert_eq!(refusal::<ProduceRequest>(3, &body), DecodeError::TooManyElements);
 }
 
 #[test]
 fn a_request_at_the_element_cap_is_accepted() {
-    let frame = frame::<MetadataRequest>(1, &[&1_000_000i32.to_be_bytes(), &vec![0; 2_000_000]]);
+    let frame = frame::<MetadataRequest>(1, &[&250_000i32.to_be_bytes(), &vec![0; 500_000]]);
     let request = decode_request::<MetadataRequest>(&frame).unwrap();
-    assert_eq!(request.topics.unwrap().len(), 1_000_000);
+    assert_eq!(request.topics.unwrap().len(), 250_000);
+}
+
+#[test]
+fn elements_weigh_more_after_an_overlong_name_and_so_does_text_that_swells() {
+    let weight = |name: &[u8]| {
+        let (length, count) = ((name.len() as i16).to_be_bytes(), 10i32.to_be_bytes());
+        let body = [&[0; 8][..], &[0, 0, 0, 1], &length, name, &count, &[0; 80]];
+        decode_weighed::<ProduceRequest>(&frame::<ProduceRequest>(3, &body)).unwrap().1
+    };
+    assert_eq!([&[b't'; 249][..], &[b't'; 512], &[0xff; 256]].map(weight), [11, 31, 44]);
 }
 
 #[test]

@@ -101,7 +101,8 @@ impl<R: Request + 'static> Verdict<R> {
     }
 }
 
-fn put_back<O>(refusals: Vec<(usize, O)>, results: &mut Vec<O>) {
+/// Puts each refusal in its place among the results. The places rise.
+pub(super) fn put_back<O>(refusals: Vec<(usize, O)>, results: &mut Vec<O>) {
     let mut served = std::mem::take(results).into_iter();
     for (place, refusal) in refusals {
         results.extend(served.by_ref().take(place - results.len()));

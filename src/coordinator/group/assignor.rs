@@ -10,6 +10,8 @@ use protocol::{PartitionIndex, Str, TopicId};
 
 pub(crate) type Assignment = BTreeMap<TopicId, BTreeSet<PartitionIndex>>;
 
+const SEAT_BYTES: usize = 2 * size_of::<usize>() + size_of::<Vec<()>>();
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Assignor {
     /// Evens out the members' partition counts, and moves few partitions to do so.
@@ -48,20 +50,26 @@ impl Assignor {
     }
 
     /// Gives each partition of a subscribed topic to one subscriber. In the members' order.
+    /// `has_room` is first told what that will take, beside the assignments.
     pub(crate) fn assign(
         self,
         members: &[Subscriber<'_>],
         partition_counts: &BTreeMap<TopicId, i32>,
-    ) -> Vec<Assignment> {
-        let audiences = audiences(members, partition_counts);
-        match self {
+        has_room: impl FnOnce(usize) -> bool,
+    ) -> Option<Vec<Assignment>> {
+        let audiences = audiences(members, partition_counts, has_room)?;
+        Some(match self {
             Self::Uniform => uniform::assign(members, audiences),
             Self::Range => assign_ranges(members, audiences),
-        }
+        })
     }
 }
 
-fn audiences(members: &[Subscriber<'_>], counts: &BTreeMap<TopicId, i32>) -> Vec<Audience> {
+fn audiences(
+    members: &[Subscriber<'_>],
+    counts: &BTreeMap<TopicId, i32>,
+    has_room: impl FnOnce(usize) -> bool,
+) -> Option<Vec<Audience>> {
     // Members that subscribe alike form a class, so each distinct subscription is walked once.
     let mut classes = BTreeMap::<_, Vec<usize>>::new();
     let mut positions = 0..;
@@ -79,12 +87,17 @@ fn audiences(members: &[Subscriber<'_>], counts: &BTreeMap<TopicId, i32>) -> Vec
         }
     }
     let classes: Vec<_> = classes.into_values().collect();
+    // A member has a seat in each of its audiences. Its first is part of the member.
+    let seats: usize = topics_by_classes.keys().flatten().map(|&it| classes[it].len()).sum();
+    if !has_room(seats.saturating_sub(members.len()) * SEAT_BYTES) {
+        return None;
+    }
     let audiences = topics_by_classes.into_iter().map(|(subscribed, topics)| {
         let mut members: Vec<_> = subscribed.iter().flat_map(|&it| &classes[it]).copied().collect();
         members.sort();
         Audience { members, topics }
     });
-    audiences.collect()
+    Some(audiences.collect())
 }
 
 fn assign_ranges(members: &[Subscriber<'_>], audiences: Vec<Audience>) -> Vec<Assignment> {

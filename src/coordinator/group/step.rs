@@ -15,12 +15,12 @@ use super::offsets::Journal;
 use crate::acl::Edition;
 use crate::coordinator::Turn;
 use crate::metadata::Image;
+use crate::pace::Seldom;
 
 /// The most that a record takes in a batch, beyond its group's id and its own strings and arrays.
 const RECORD_OVERHEAD_BYTES: usize = 72;
 /// Every record repeats its group's id, and one turn may write one for each member or offset.
 const GROUP_ID_BYTES_MAX: usize = 1024;
-const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
 /// A turn, as one group sees it. It dereferences to the turn.
 pub(super) struct Step<'a, 't> {
@@ -38,7 +38,7 @@ pub(super) struct Shared {
     pub journal: Journal,
     pub topics: TopicWatch,
     pub resolver: Resolver,
-    warned_at: Option<Instant>,
+    warnings: Seldom<60>,
 }
 
 pub(super) type TopicIds = Arc<BTreeMap<Str, TopicId>>;
@@ -114,8 +114,7 @@ impl<'a, 't> Step<'a, 't> {
     }
 
     fn warn(&mut self, problem: Arguments<'_>) {
-        if self.shared.warned_at.is_none_or(|at| self.now >= at + WARNING_INTERVAL) {
-            self.shared.warned_at = Some(self.now);
+        if self.shared.warnings.admits(self.now) {
             warn!("refusing group {:?}: it {problem}", self.group_id);
         }
     }

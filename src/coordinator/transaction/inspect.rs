@@ -8,7 +8,7 @@ use protocol::{ProducerId, Str};
 
 use super::Transactions;
 use super::state::{PHASES, Phase};
-use crate::coordinator::{Call, Kind, Responder, Turn};
+use crate::coordinator::{Call, Kind, Page, Responder, Turn};
 
 /// Answered with `None` if the id is unknown.
 pub(crate) struct DescribeTransaction {
@@ -53,6 +53,7 @@ pub(crate) struct ListTransactions {
     producer_ids: Arc<BTreeSet<ProducerId>>,
     /// Negative is any.
     older_than_ms: i64,
+    from: Str,
 }
 
 impl ListTransactions {
@@ -63,7 +64,13 @@ impl ListTransactions {
             phases: PHASES.iter().filter(|it| is_wanted(it.1)).map(|it| it.0).collect(),
             producer_ids: Arc::new(request.producer_id_filters.iter().copied().collect()),
             older_than_ms: request.duration_filter,
+            from: Str::default(),
         }
+    }
+
+    /// Begins at this id, or the one after it.
+    pub(crate) fn page(&self, from: Str) -> Self {
+        Self { from, ..self.clone() }
     }
 
     /// Kafka has two more states, in which no transaction is ever listed.
@@ -74,7 +81,7 @@ impl ListTransactions {
 
 impl Call for ListTransactions {
     type Coordinator = Transactions;
-    type Answer = Vec<list::TransactionState>;
+    type Answer = Page<list::TransactionState>;
     const KIND: Kind = Kind::Transaction;
 
     fn is_write(&self) -> bool {
@@ -82,17 +89,16 @@ impl Call for ListTransactions {
     }
 
     fn run(self, all: &mut Transactions, responder: Responder<Self::Answer>, turn: &mut Turn<'_>) {
-        let Self { phases, producer_ids, older_than_ms } = self;
-        let wanted = all.store.iter().filter(|(_, it)| {
-            phases.contains(&it.phase)
+        let Self { phases, producer_ids, older_than_ms, from } = self;
+        responder.reply_now(Page::of(&all.store, from, |id, it| {
+            let is_wanted = phases.contains(&it.phase)
                 && (producer_ids.is_empty() || producer_ids.contains(&it.producer.id))
-                && (older_than_ms < 0 || turn.wall_ms.saturating_sub(it.start_ms) > older_than_ms)
-        });
-        let states = wanted.map(|(id, transaction)| list::TransactionState {
-            transactional_id: id.clone(),
-            producer_id: transaction.producer.id,
-            transaction_state: transaction.phase.name(),
-        });
-        responder.reply_now(states.collect());
+                && (older_than_ms < 0 || turn.wall_ms.saturating_sub(it.start_ms) > older_than_ms);
+            is_wanted.then(|| list::TransactionState {
+                transactional_id: id.clone(),
+                producer_id: it.producer.id,
+                transaction_state: it.phase.name(),
+            })
+        }));
     }
 }

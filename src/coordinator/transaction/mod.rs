@@ -33,12 +33,12 @@ use tracing::{info, warn};
 
 use super::timers::Timers;
 use super::{Coordinator, Entry, Markers, Turn};
+use crate::pace::Seldom;
 
 /// How many ids one turn looks at for expiry.
 const SWEEP_IDS_MAX: usize = 200;
 /// How soon an abort that lacked a producer id is tried again.
 const ABORT_RETRY: Duration = Duration::from_millis(100);
-const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub(crate) struct Transactions {
@@ -46,7 +46,7 @@ pub(crate) struct Transactions {
     /// By transactional id, oldest first. Only those in [`Phase::Prepared`] have any.
     parked: BTreeMap<Str, VecDeque<add::Parked>>,
     timers: Timers<Due>,
-    last_warning: Option<Instant>,
+    warnings: Seldom<60>,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -119,8 +119,7 @@ impl Transactions {
 
     /// For a limit of our own. The replies have no room for a message, so the log gives the cause.
     fn refuse(&mut self, turn: &Turn<'_>, what: fmt::Arguments<'_>) -> ErrorCode {
-        if self.last_warning.is_none_or(|last| last + WARNING_INTERVAL <= turn.now) {
-            self.last_warning = Some(turn.now);
+        if self.warnings.admits(turn.now) {
             warn!("a transaction coordinator refused {what}");
         }
         ErrorCode::POLICY_VIOLATION

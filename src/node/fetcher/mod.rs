@@ -23,10 +23,10 @@ use crate::config::Rate;
 use crate::host::{Host, timeout};
 use crate::log::Origin;
 use crate::metadata::PartitionId;
+use crate::pace::BackOff;
 
 /// The first retry is soon, since a new leader often hears of its role a moment after its followers.
-const BACK_OFF: std::ops::RangeInclusive<Duration> =
-    Duration::from_millis(5)..=Duration::from_secs(1);
+const BACK_OFF: BackOff = BackOff::new(Duration::from_millis(5), Duration::from_secs(1));
 
 /// How long a fetch that waits at the leader may keep a new partition from being fetched. The
 /// second is added for each partition, since a new session must name them all again.
@@ -52,8 +52,8 @@ pub(super) struct Fetcher<H: Host> {
 
 struct Followed<H: Host> {
     partition: Rc<Partition<H>>,
-    /// After an error: how long it was made to wait, and until when.
-    back_off: Cell<Option<(Duration, Instant)>>,
+    /// After an error: the pauses to come, and when this one ends.
+    back_off: Cell<Option<(BackOff, Instant)>>,
     /// The leader's, in its last answer with records.
     high_watermark: Cell<Option<Offset>>,
     was_asked_for: Cell<bool>,
@@ -113,7 +113,7 @@ impl<H: Host> Shard<H> {
 
 impl<H: Host> Fetcher<H> {
     async fn run(self: Rc<Self>, shard: Rc<Shard<H>>) {
-        let (mut session, mut back_off) = (None, *BACK_OFF.start());
+        let (mut session, mut back_off) = (None, BACK_OFF);
         while !self.followed.borrow().is_empty() {
             let Some(bytes_max) = self.lane.wait_for_turn(&shard).await else { continue };
             let added = self.added.listen();
@@ -130,14 +130,13 @@ impl<H: Host> Fetcher<H> {
             match or(fetched, interrupted).await {
                 Some(Ok((answered, response, origin))) => {
                     self.replicate(&shard, &answered, response, &origin).await;
-                    (session, back_off) = (Some(answered), *BACK_OFF.start());
+                    (session, back_off) = (Some(answered), BACK_OFF);
                 }
                 Some(Err(problem)) => {
-                    if back_off < *BACK_OFF.end() && back_off * 2 >= *BACK_OFF.end() {
+                    if back_off.is_last_short() {
                         tracing::warn!("cannot fetch from broker {}: {problem}", self.leader);
                     }
-                    timeout(&shard.host, back_off, self.added.listen()).await;
-                    back_off = (back_off * 2).min(*BACK_OFF.end());
+                    timeout(&shard.host, back_off.take(), self.added.listen()).await;
                 }
                 None => {}
             }
@@ -183,7 +182,7 @@ impl<H: Host> Fetcher<H> {
                 resting.is_zero() && kept_epoch != Some(it.current_leader_epoch)
             };
             let Some(fetch) = partition.next_fetch(settings).filter(is_ready) else {
-                wait_max = wait_max.min(resting.max(*BACK_OFF.start()));
+                wait_max = wait_max.min(resting.max(BACK_OFF.peek()));
                 session.forget(id);
                 return true;
             };
@@ -205,7 +204,7 @@ impl<H: Host> Fetcher<H> {
     ) {
         if session.asked.is_empty() {
             // The leader answers a fetch of nothing at once.
-            return shard.host.sleep(*BACK_OFF.start()).await;
+            return shard.host.sleep(BACK_OFF.peek()).await;
         }
         let answers = response.responses.into_iter().flat_map(|topic| {
             let id = move |index| PartitionId { topic_id: topic.topic_id, index };
@@ -246,13 +245,14 @@ impl<H: Host> Fetcher<H> {
             self.lane.spend(shard, (bytes as f64 * gain) as usize);
         }
         followed.back_off.set(failure.map(|error| {
-            let waited = followed.back_off.get().map(|(waited, _)| waited);
-            if error == ErrorCode::CORRUPT_MESSAGE && waited.is_none() {
+            let earlier = followed.back_off.get().map(|(back_off, _)| back_off);
+            if error == ErrorCode::CORRUPT_MESSAGE && earlier.is_none() {
                 let (leader, id, offset) = (self.leader, followed.partition.id, asked.fetch_offset);
                 tracing::warn!("broker {leader} sent a bad batch for {id:?} after offset {offset}");
             }
-            let wait = waited.map_or(*BACK_OFF.start(), |waited| (waited * 2).min(*BACK_OFF.end()));
-            (wait, shard.host.now() + wait)
+            let mut back_off = earlier.unwrap_or(BACK_OFF);
+            let until = shard.host.now() + back_off.take();
+            (back_off, until)
         }));
     }
 }

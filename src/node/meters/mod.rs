@@ -9,7 +9,6 @@ mod stages;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
-use std::time::{Duration, Instant};
 
 use protocol::Str;
 use requests::RequestMeters;
@@ -21,9 +20,7 @@ use status::snapshot::{Disk, Guards, Traffic};
 
 use super::shard::Shard;
 use crate::host::Host;
-
-/// A shard writes at most one line in this time about slow requests, and one about stalls.
-const COMPLAINT_INTERVAL: Duration = Duration::from_secs(10);
+use crate::pace::Seldom;
 
 #[derive(Default)]
 pub(crate) struct Meters {
@@ -31,8 +28,8 @@ pub(crate) struct Meters {
     /// Not the partitions' own, since a topic's counts must not fall when one of them leaves.
     pub(super) topics: RefCell<BTreeMap<Str, Rc<TopicMeter>>>,
     pub(super) guards: Cell<Guards>,
-    slow_requests: Complaints,
-    stalls: Complaints,
+    slow_requests: Seldom<10>,
+    stalls: Seldom<10>,
 }
 
 #[derive(Default)]
@@ -46,10 +43,6 @@ pub(super) struct DiskMeter {
     pub(super) syncs: Recorder,
     pub(super) reads: Recorder,
 }
-
-/// Lets one log line of a kind through in each [`COMPLAINT_INTERVAL`].
-#[derive(Default)]
-pub(super) struct Complaints(Cell<Option<Instant>>);
 
 impl Meters {
     pub(crate) fn topic(&self, name: &Str) -> Rc<TopicMeter> {
@@ -96,16 +89,6 @@ impl DiskMeter {
             reads: self.reads.histogram(),
             ..Disk::default()
         }
-    }
-}
-
-impl Complaints {
-    pub(super) fn admits(&self, now: Instant) -> bool {
-        let is_due = self.0.get().is_none_or(|last| now >= last + COMPLAINT_INTERVAL);
-        if is_due {
-            self.0.set(Some(now));
-        }
-        is_due
     }
 }
 

@@ -37,7 +37,7 @@ fn rebalance(assignor: Assignor, members: &mut [Member], counts: &Counts) -> usi
         topics: &it.topics,
         current: &it.current,
     });
-    let assignments = assignor.assign(&subscribers.collect::<Vec<_>>(), counts);
+    let assignments = assignor.assign(&subscribers.collect::<Vec<_>>(), counts, |_| true).unwrap();
     assert_eq!(assignments.len(), members.len());
     let mut assigned: Vec<_> = assignments.iter().flat_map(partitions).collect();
     assigned.sort();

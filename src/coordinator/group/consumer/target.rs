@@ -66,7 +66,8 @@ impl ConsumerGroup {
         if !step.has_room(growth + self.working_bytes()) {
             return;
         }
-        for record in self.assign(&sizes, step) {
+        let Some(records) = self.assign(&sizes, step) else { return };
+        for record in records {
             step.spread(record.content_bytes());
             self.record(record, step);
         }
@@ -85,8 +86,12 @@ impl ConsumerGroup {
         count * 4 * size_of::<TopicId>()
     }
 
-    /// Returns the records of the targets that change.
-    fn assign(&self, sizes: &BTreeMap<TopicId, i32>, step: &Step<'_, '_>) -> Vec<ConsumerRecord> {
+    /// Returns the records of the targets that change, if there is room to compute them.
+    fn assign(
+        &self,
+        sizes: &BTreeMap<TopicId, i32>,
+        step: &mut Step<'_, '_>,
+    ) -> Option<Vec<ConsumerRecord>> {
         // Most members subscribe alike.
         let mut topic_ids = BTreeMap::<_, BTreeSet<_>>::new();
         for member in self.members.values() {
@@ -101,11 +106,11 @@ impl ConsumerGroup {
             topics: &topic_ids[&(&member.topics, &member.regex)],
             current: self.target(id),
         });
-        let assignments =
-            self.assignor(step.settings).assign(&subscribers.collect::<Vec<_>>(), sizes);
+        let (assignor, subscribers) = (self.assignor(step.settings), Vec::from_iter(subscribers));
+        let assignments = assignor.assign(&subscribers, sizes, |bytes| step.has_room(bytes))?;
         let changed =
             self.members.keys().zip(assignments).filter(|(id, new)| self.target(id) != new);
-        changed.map(|(id, assignment)| record(id, &assignment)).collect()
+        Some(changed.map(|(id, assignment)| record(id, &assignment)).collect())
     }
 
     /// The one that most members ask for. The order of the setting breaks a tie.

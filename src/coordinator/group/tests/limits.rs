@@ -1,5 +1,6 @@
 //! Whatever clients ask for, memory and batches stay within their bounds.
 
+use super::super::admin;
 use super::*;
 
 const LIMIT_BYTES: usize = 200_000;
@@ -103,6 +104,27 @@ fn an_assignment_that_does_not_fit_is_not_made() {
 }
 
 #[test]
+fn an_assignment_is_not_begun_if_its_pools_have_too_many_seats() {
+    let mut rig = rig(&[("group.consumer.assignment.interval.ms", "0")]);
+    let names = Vec::from_iter((0..256).map(|number| Str::from(format!("t{number}"))));
+    names.iter().for_each(|name| _ = rig.set_topic(name, 1));
+    let mut crowd = Vec::from_iter((0..100).map(|it| Consumer::by_regex(&format!("m{it}"), "t.*")));
+    rig.settle(&mut crowd);
+    rig.settings.groups.memory_bytes = rig.state().table.bytes() + 400_000;
+    // Between them, these give each topic an audience of its own, which has all of the crowd in it.
+    for bit in 0..8 {
+        let mut member = Consumer::new(&format!("b{bit}"));
+        let topics = (0..256).filter(|number| number >> bit & 1 == 1).map(|it| names[it].clone());
+        member.request.subscribed_topic_names = Some(topics.collect());
+        assert_eq!(member.beat(&mut rig), E::NONE);
+    }
+    rig.expect("consumer Assigning");
+    rig.settings.groups.memory_bytes *= 10;
+    crowd[0].beat(&mut rig);
+    rig.expect("consumer Reconciling");
+}
+
+#[test]
 fn what_one_batch_cannot_hold_is_refused_or_split() {
     let mut rig = rig(&[]);
     let name = "t".repeat(249);
@@ -110,7 +132,9 @@ fn what_one_batch_cannot_hold_is_refused_or_split() {
     let offsets: Vec<_> = (0..6000).map(|index| (index, 1)).collect();
     assert_eq!(rig.send(rig.commit_of(&name, &offsets)).poll(), Some(Err(E::UNKNOWN_SERVER_ERROR)));
     offsets.chunks(3000).for_each(|half| rig.store(&name, half));
-    rig.call(DeleteGroup(GROUP));
+    assert!(!rig.call(DeleteGroup(GROUP)));
+    assert_eq!(rig.stored(), [(name.as_str().into(), 6000 - admin::DELETIONS_MAX)]);
+    assert!(rig.call(DeleteGroup(GROUP)));
 
     let mut member = Consumer::new("a");
     member.request.subscribed_topic_names =

@@ -189,7 +189,8 @@ impl Rig {
 
     /// The group's type and state.
     fn listed(&mut self) -> Option<String> {
-        let group = self.call(ListGroups::default()).into_iter().find(|it| it.group_id == GROUP)?;
+        let listed = self.call(ListGroups::default().page(GROUP)).items;
+        let group = listed.into_iter().find(|it| it.group_id == GROUP)?;
         Some(format!("{} {}", group.group_type, group.group_state))
     }
 
