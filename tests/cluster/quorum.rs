@@ -2,12 +2,11 @@
 
 use harness::{Cluster, Metadata, Run, eventually};
 use protocol::ErrorCode;
-use protocol::messages::create_topics::CreateTopicsRequest;
 use protocol::messages::describe_quorum::ReplicaState;
 use protocol::messages::metadata::MetadataRequest;
 
 use crate::load::Load;
-use crate::topics::{TOPIC, counted, try_create};
+use crate::topics::{TOPIC, assert_changes_time_out, counted, try_create};
 use crate::{prepare, start_cluster, started};
 
 fn ids(members: &[ReplicaState]) -> Vec<i32> {
@@ -68,10 +67,7 @@ fn leaders_serve_while_the_quorum_is_down() {
     cluster.kill(&[101, 102, 103]);
     load.advance();
 
-    let topics = vec![counted("during", 1, 3)];
-    let request = CreateTopicsRequest { topics, timeout_ms: 1, validate_only: false };
-    let refusal = cluster.connect().call_latest(&request).topics[0].error_code;
-    assert_eq!(refusal, ErrorCode::REQUEST_TIMED_OUT);
+    assert_changes_time_out(&cluster);
     load.advance();
 
     cluster.start_all();

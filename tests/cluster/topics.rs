@@ -47,6 +47,15 @@ pub fn try_create(client: &mut Client, topic: CreatableTopic) -> ErrorCode {
     client.call_latest(&request).topics[0].error_code
 }
 
+/// For while no controller can be active.
+#[track_caller]
+pub fn assert_changes_time_out(cluster: &Cluster) {
+    let topics = vec![counted("during", 1, 3)];
+    let request = CreateTopicsRequest { topics, timeout_ms: 1, validate_only: false };
+    let refusal = cluster.connect().call_latest(&request).topics[0].error_code;
+    assert_eq!(refusal, ErrorCode::REQUEST_TIMED_OUT);
+}
+
 #[track_caller]
 pub fn delete(client: &mut Client, topic: &str) {
     let request = DeleteTopicsRequest {

@@ -7,7 +7,7 @@ use protocol::messages::create_topics::CreateTopicsRequest;
 use super::{controller_epoch, lone_broker, start_in, wait_until_listed};
 use crate::load::Load;
 use crate::start_on;
-use crate::topics::{TOPIC, counted, try_create};
+use crate::topics::{TOPIC, assert_changes_time_out, counted, try_create};
 
 #[track_caller]
 fn assert_changes_work(cluster: &Cluster, topic: &str) {
@@ -117,10 +117,7 @@ fn nothing_is_lost_with_zookeepers_leader_or_with_the_whole_ensemble() {
 
     ensemble.kill(&[0, 1, 2]);
     load.advance();
-    let topics = vec![counted("during", 1, 3)];
-    let request = CreateTopicsRequest { topics, timeout_ms: 1, validate_only: false };
-    let refusal = cluster.connect().call_latest(&request).topics[0].error_code;
-    assert_eq!(refusal, ErrorCode::REQUEST_TIMED_OUT);
+    assert_changes_time_out(&cluster);
     load.advance();
 
     ensemble.start_all();
