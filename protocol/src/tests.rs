@@ -9,7 +9,7 @@ use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion};
 
 use crate::arbitrary::{Arbitrary, Source};
 use crate::{
-    Output, Request, RequestHeader, Str, Uuid, decode_request, decode_response, encode_request,
+    ErrorCode, Output, Request, RequestHeader, Str, Uuid, decode_request, decode_response, encode_request,
     encode_response,
 };
 
@@ -52,8 +52,10 @@ impl Source for Rng {
         self.u8(..count)
     }
 
+    /// With one code, an answer to ApiVersions is read in another version.
     fn number(&mut self, _bits: u32) -> i64 {
-        self.i64(..) >> self.u8(..64)
+        let number = self.i64(..) >> self.u8(..64);
+        if number as i16 == ErrorCode::UNSUPPORTED_VERSION.0 { 0 } else { number }
     }
 
     fn real(&mut self) -> f64 {
