@@ -246,6 +246,10 @@ public class Migration {
     var resource = new ConfigResource(type, name);
     var overrides = new TreeMap<String, String>();
     for (var entry : admin.describeConfigs(List.of(resource)).all().get().get(resource).entries()) {
+      // A topic inherits these from whichever broker happens to be asked.
+      if (type == ConfigResource.Type.TOPIC && entry.source() == ConfigEntry.ConfigSource.DYNAMIC_BROKER_CONFIG) {
+        continue;
+      }
       if (entry.source().name().startsWith("DYNAMIC") && entry.name().startsWith("shard.") == shardlogs) {
         overrides.put(entry.name(), entry.value());
       }
