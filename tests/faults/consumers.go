@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"sync/atomic"
 	"time"
@@ -44,33 +45,55 @@ func (g group) options(classic kgo.GroupBalancer) []kgo.Opt {
 }
 
 // poll waits for a while, and ends the run if the log is no longer what the client has read.
-func poll(ctx context.Context, name string, client *kgo.Client) []*kgo.Record {
+//
+// A client may be led to a deposed leader that is cut off, whose log ends before the client's place.
+// As with Kafka it is then told that this is out of range, which poll returns.
+func poll(ctx context.Context, name string, client *kgo.Client) (_ []*kgo.Record, outOfRange error) {
 	ctx, cancel := context.WithTimeout(ctx, 500*time.Millisecond)
 	defer cancel()
 	fetches := client.PollRecords(ctx, 500)
 	fetches.EachError(func(topic string, index int32, err error) {
-		if _, isLoss := errors.AsType[*kgo.ErrDataLoss](err); isLoss || errors.Is(err, kerr.OffsetOutOfRange) {
+		if _, isLoss := errors.AsType[*kgo.ErrDataLoss](err); isLoss {
 			fail("%s has lost its place in %s-%d: %v", name, topic, index, err)
+		} else if errors.Is(err, kerr.OffsetOutOfRange) {
+			outOfRange = fmt.Errorf("%s is outside %s-%d: %w", name, topic, index, err)
 		} else if ctx.Err() == nil {
 			note(name, err)
 		}
 	})
-	return fetches.Records()
+	return fetches.Records(), outOfRange
 }
 
 // The readers that follow every topic from start to end, by whether they are read_committed.
 var tails = map[bool]string{false: "uncommitted-tail", true: "committed-tail"}
 
 func (w *workload) startTail(isReadCommitted bool) {
-	name, options := tails[isReadCommitted], []kgo.Opt{kgo.ConsumeTopics(plain.name, ledger.name, table.name, copies.name)}
-	if isReadCommitted {
-		options = append(options, kgo.FetchIsolationLevel(kgo.ReadCommitted()))
-	}
-	client := w.newClient(name, options...)
-	w.readers.repeat(100*time.Millisecond, func(ctx context.Context) {
-		for _, record := range poll(ctx, name, client) {
-			w.recorder.read(name, isReadCommitted, record)
+	name, places := tails[isReadCommitted], map[string]map[int32]kgo.Offset{}
+	for _, t := range topics {
+		places[t.name] = map[int32]kgo.Offset{}
+		for index := range t.size {
+			places[t.name][index] = kgo.NewOffset().At(0)
 		}
+	}
+	isolation := map[bool]kgo.IsolationLevel{false: kgo.ReadUncommitted(), true: kgo.ReadCommitted()}[isReadCommitted]
+	// Each client goes on where the last was out of range.
+	w.readers.repeat(time.Second, func(ctx context.Context) {
+		from := map[string]map[int32]kgo.Offset{}
+		for topic, offsets := range places {
+			from[topic] = maps.Clone(offsets)
+		}
+		client := w.newClient(name, kgo.ConsumePartitions(from), kgo.FetchIsolationLevel(isolation))
+		defer client.Close()
+		var err error
+		for err == nil && pause(ctx, 100*time.Millisecond) {
+			var records []*kgo.Record
+			records, err = poll(ctx, name, client)
+			for _, record := range records {
+				w.recorder.read(name, isReadCommitted, record)
+				places[record.Topic][record.Partition] = kgo.NewOffset().At(record.Offset + 1).WithEpoch(record.LeaderEpoch)
+			}
+		}
+		note(name, err)
 	})
 }
 
@@ -92,7 +115,11 @@ func (w *workload) startMember(g group) {
 		defer client.Close()
 
 		for end := now() + lifetime(random); now() < end && pause(ctx, 300*time.Millisecond); {
-			for _, record := range poll(ctx, name, client) {
+			records, err := poll(ctx, name, client)
+			if note(name, err); err != nil {
+				end = 0
+			}
+			for _, record := range records {
 				w.recorder.read(fmt.Sprintf("%s in assignment %d", name, assignments.Load()), true, record)
 			}
 			w.commit(g, name, client, commits)
@@ -165,7 +192,8 @@ func (w *workload) startCopier(g group, transactionalID string) {
 		// This aborts what its predecessor has left open, whose offsets would hold the group up.
 		_, _, err := session.Client().ProducerID(ctx)
 		for end := now() + lifetime(random); err == nil && now() < end && pause(ctx, 400*time.Millisecond); {
-			if inputs := poll(ctx, name, session.Client()); len(inputs) > 0 {
+			var inputs []*kgo.Record
+			if inputs, err = poll(ctx, name, session.Client()); err == nil && len(inputs) > 0 {
 				err = w.copy(g, name, session, inputs, random.IntN(8) > 0)
 			}
 		}
