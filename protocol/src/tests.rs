@@ -9,8 +9,8 @@ use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion};
 
 use crate::arbitrary::{Arbitrary, Source};
 use crate::{
-    ErrorCode, Output, Request, RequestHeader, Str, Uuid, decode_request, decode_response, encode_request,
-    encode_response,
+    ErrorCode, Output, Request, RequestHeader, Str, Uuid, decode_request, decode_response,
+    encode_request, encode_response,
 };
 
 /// Called by `messages` with all of its APIs.

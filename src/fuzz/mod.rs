@@ -9,6 +9,7 @@ mod frames;
 mod logins;
 mod node;
 mod peers;
+mod properties;
 mod requests;
 mod settings;
 
@@ -39,7 +40,7 @@ macro_rules! targets {
     };
 }
 
-targets!(frames, requests, batches, files, peers, logins, settings);
+targets!(frames, requests, batches, files, peers, logins, properties, settings);
 
 #[cfg(test)]
 fn try_mutants(run: fn(&[u8]), mut seeds: Vec<Vec<u8>>) {

@@ -45,6 +45,15 @@ impl Checkpoint {
         self.segments.last().map_or(self.start_offset, |last| last.summary.base_offset)
     }
 
+    /// Whether its offsets are in order, which all that reads it relies on.
+    pub(super) fn is_coherent(&self) -> bool {
+        let bounds =
+            self.segments.iter().flat_map(|it| [it.summary.base_offset, it.summary.next_offset]);
+        let end_offset = self.segments.last().map(|last| last.summary.next_offset);
+        [Offset::ZERO].into_iter().chain(bounds).is_sorted()
+            && Some(self.start_offset) <= end_offset
+    }
+
     pub(super) async fn save(
         &self,
         host: &impl Host,

@@ -72,6 +72,9 @@ impl<H: Host> Log<H> {
         let stored = stored::load::<Checkpoint>(host, &checkpoint_path).await?;
         let had_checkpoint = stored.is_some();
         let mut checkpoint = match stored {
+            Some(checkpoint) if !checkpoint.is_coherent() => {
+                return Err(DiskError::damaged(&checkpoint_path, "its offsets are out of order"));
+            }
             Some(checkpoint) if checkpoint.topic_id == topic_id => checkpoint,
             Some(_) => {
                 let aside = set_aside(host, &path, "stray").await?;

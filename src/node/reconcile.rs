@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
-use protocol::{ErrorCode, Str};
+use protocol::{ErrorCode, LeaderEpoch, Str};
 
 use super::disks::Need;
 use super::partition::Partition;
@@ -41,6 +41,8 @@ pub(super) struct Load {
     pub(super) topic: Str,
     pub(super) path: PathBuf,
     pub(super) config: Arc<TopicConfig>,
+    /// As of all that has been committed.
+    pub(super) leader_epoch: LeaderEpoch,
     /// Brings to light a failure of the kernel to write back what the last process left.
     pub(super) sync: bool,
     /// Whether another replica is known to be whole, so that a damaged log can be copied afresh.
@@ -109,7 +111,7 @@ impl<H: Host> Shard<H> {
     }
 
     async fn load(self: &Rc<Self>, id: PartitionId, load: Load) -> Result<Outcome, DiskError> {
-        let Load { topic, path, config, sync, is_replaceable, is_whole } = load;
+        let Load { topic, path, config, leader_epoch, sync, is_replaceable, is_whole } = load;
         if self.volume(&path).is_offline() {
             return Ok(Outcome::Offline);
         }
@@ -120,19 +122,31 @@ impl<H: Host> Shard<H> {
         };
         let rules = (&*config, on_bad_batch);
         let mut replica = Replica::new(self.settings.node_id);
-        let log =
-            match Log::open(&self.storage, path.clone(), id.topic_id, rules, &mut replica).await {
-                Ok(Some(log)) => log,
-                Ok(None) => return Ok(Outcome::Absent),
-                Err(damage @ DiskError::Damaged { .. }) if is_replaceable => {
-                    let aside = log::set_aside(&self.host, &path, "stray").await?;
-                    tracing::error!(
-                        "{damage}; moved it to {aside:?}, and will copy it from another replica"
-                    );
-                    return Ok(Outcome::Absent);
-                }
-                Err(error) => return Err(error),
-            };
+        let mut opened =
+            Log::open(&self.storage, path.clone(), id.topic_id, rules, &mut replica).await;
+        // No CRC covers a batch's epoch, and nothing could be appended behind one that is too high.
+        if let Ok(Some(log)) = &opened
+            && log.last_epoch() > leader_epoch
+        {
+            let problem = format!(
+                "it has leader epoch {}, and the cluster only {leader_epoch}",
+                log.last_epoch()
+            );
+            log.close().await;
+            opened = Err(DiskError::damaged(&path, problem));
+        }
+        let log = match opened {
+            Ok(Some(log)) => log,
+            Ok(None) => return Ok(Outcome::Absent),
+            Err(damage @ DiskError::Damaged { .. }) if is_replaceable => {
+                let aside = log::set_aside(&self.host, &path, "stray").await?;
+                tracing::error!(
+                    "{damage}; moved it to {aside:?}, and will copy it from another replica"
+                );
+                return Ok(Outcome::Absent);
+            }
+            Err(error) => return Err(error),
+        };
         if sync {
             log.sync(Urgency::Foreground).await?;
         }

@@ -119,6 +119,24 @@ fn a_torn_tail_is_cut_with_a_line_in_the_log() {
 }
 
 #[test]
+fn a_batch_of_an_epoch_that_never_was_takes_only_its_partition_offline() {
+    let mut broker = with_records(&["a"]);
+    let segment = broker.segment_files("t", 0, "log").remove(0);
+    broker.kill();
+    let (mut bytes, mut stray) = (fs::read(&segment).unwrap(), batch("b").to_vec());
+    stray[..8].copy_from_slice(&1i64.to_be_bytes());
+    stray[12..16].copy_from_slice(&1000i32.to_be_bytes());
+    bytes.extend(stray);
+    fs::write(&segment, &bytes).unwrap();
+
+    broker.restart();
+    assert!(broker.wait_for_line("has leader epoch 1000").contains("t-0"));
+    assert!(broker.connect().try_append(("t", 0), batch("c")).is_err());
+    broker.connect().assert_served();
+    assert_eq!(fs::read(&segment).unwrap(), bytes);
+}
+
+#[test]
 fn the_loss_of_synced_bytes_is_reported_and_nothing_is_cut() {
     let mut broker = with_records(&["a", "b"]);
     broker.stop();

@@ -73,6 +73,17 @@ fn a_damaged_or_later_checkpoint_is_refused() {
 }
 
 #[test]
+fn a_checkpoint_that_starts_past_its_end_is_refused() {
+    let rig = Rig::with_log(25);
+    rig.edit(CHECKPOINT, |bytes| {
+        let (sealed, crc) = bytes.split_last_chunk_mut().unwrap();
+        sealed[6 + 16 + 7] = 26;
+        *crc = protocol::records::crc32c(sealed).to_be_bytes();
+    });
+    assert_refused(&rig, "out of order");
+}
+
+#[test]
 fn a_namesake_is_set_aside_whole() {
     let mut rig = Rig::with_log(25);
     let (names, other_id) = (rig.names(DIRECTORY), TopicId(Uuid([8; 16])));

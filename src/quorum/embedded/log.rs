@@ -174,6 +174,15 @@ impl Checkpoint {
         Self { identity, founders, snapshot, ..Self::default() }
     }
 
+    /// Whether its indexes are in order, which Raft would assert.
+    fn is_coherent(&self) -> bool {
+        let Update { commit, first_index, entries, .. } = &self.tail;
+        let index = self.snapshot.index;
+        index < u64::MAX / 2
+            && *first_index == index + 1
+            && (index..=index + entries.len() as u64).contains(commit)
+    }
+
     /// The snapshot's records, and then each entry's, committed or not.
     pub(super) fn batches(&self) -> impl Iterator<Item = &Bytes> {
         [&self.snapshot.records].into_iter().chain(self.tail.entries.iter().map(|it| &it.records))
@@ -208,6 +217,7 @@ impl Update {
     fn merge(&mut self, later: Self) -> Option<()> {
         let kept = later.first_index.checked_sub(self.first_index)? as usize;
         (kept <= self.entries.len() && later.first_index > self.commit).then_some(())?;
+        (later.commit >= self.first_index - 1).then_some(())?;
         self.entries.truncate(kept);
         self.entries.extend(later.entries);
         (self.term, self.vote, self.commit) = (later.term, later.vote, later.commit);
@@ -244,6 +254,9 @@ pub(super) fn replay(contents: &[u8], path: &Path) -> Result<Replay, DiskError> 
     let mut checkpoint: Checkpoint =
         protocol::decode(value, VERSION).map_err(|error| undecodable(HEADER_BYTES, error))?;
     let checkpoint_bytes = position as u64;
+    if !checkpoint.is_coherent() {
+        return Err(damaged(HEADER_BYTES, &"the entries do not follow the snapshot"));
+    }
     while let Some((value, end)) = read_frame(contents, position) {
         let update =
             protocol::decode(value, VERSION).map_err(|error| undecodable(position, error))?;
@@ -284,4 +297,16 @@ pub(super) fn read_frame(contents: &[u8], position: usize) -> Option<(Bytes, usi
     let covered = &contents[position..contents.len() - rest.len()];
     let is_sound = rest.try_get_u32().ok()? == crc32c(covered);
     is_sound.then(|| (Bytes::copy_from_slice(value), contents.len() - rest.len()))
+}
+
+#[test]
+fn entries_that_do_not_follow_the_snapshot_are_damage() {
+    let replayed = |checkpoint: &Checkpoint| {
+        let frame = frame(HEADER_BYTES as u64, checkpoint);
+        replay(&[&KIND[..], &VERSION.to_be_bytes(), &frame].concat(), Path::new("log")).map(drop)
+    };
+    let mut checkpoint = Checkpoint::default();
+    replayed(&checkpoint).unwrap();
+    checkpoint.snapshot.index = 5;
+    assert!(replayed(&checkpoint).unwrap_err().is_damage());
 }

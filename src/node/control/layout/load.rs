@@ -85,6 +85,7 @@ impl<H: Host> Layout<H> {
                     topic: topic.name.clone(),
                     path: self.path(&topic.name, target),
                     config: Arc::clone(&placed.config),
+                    leader_epoch: state.leader_epoch,
                     sync: !directories.logs()[directory].was_stopped_cleanly(),
                     is_replaceable: state.is_replaceable(own_id),
                     is_whole: is_whole(directory),
