@@ -65,7 +65,8 @@ pub(crate) struct Acceptor<S> {
 
 enum Refusal {
     TooMany,
-    TooManyStrangers,
+    /// Too many have yet to log in.
+    Crowded,
     /// The connection is closed after this long.
     TooFast(Duration),
 }
@@ -176,7 +177,7 @@ impl<S: 'static> Acceptor<S> {
         let places = places.min(layers.listener_limits(listener).count_max);
         let count_max = (places / 4).clamp(*STRANGERS.start(), *STRANGERS.end());
         let (stranger, was_full) = strangers.enter(address, count_max, now);
-        let stranger = stranger.ok_or(Refusal::TooManyStrangers)?;
+        let stranger = stranger.ok_or(Refusal::Crowded)?;
         self.refusals.fetch_add(was_full.into(), Ordering::Relaxed);
         Ok(Some(stranger))
     }
@@ -228,7 +229,7 @@ impl<S: 'static> Acceptor<S> {
         if self.refusal_lines.admits(now) {
             let limit = match refusal {
                 Refusal::TooMany => "max.connections.per.ip",
-                Refusal::TooManyStrangers => "share of the connections that have not logged in",
+                Refusal::Crowded => "share of the connections that have not logged in",
                 Refusal::TooFast(_) => "connection_creation_rate",
             };
             tracing::info!("refusing connections from {address}, which has reached its {limit}");

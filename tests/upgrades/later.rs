@@ -36,7 +36,7 @@ fn raise_version(bytes: &mut Vec<u8>) {
     reseal(bytes, 5);
 }
 
-fn raise_first_frame(bytes: &mut Vec<u8>) {
+fn raise_first_frame(bytes: &mut [u8]) {
     bytes[9] = 99;
     let end = 10 + u32::from_be_bytes(bytes[4..8].try_into().unwrap()) as usize;
     let crc = crc32c(&bytes[4..end]);
@@ -88,7 +88,7 @@ fn a_later_file_stops_the_start_and_nothing_changes() {
             assert!(files(&broker.log_dirs()[0]) == before, "{file:?} has led to a change");
         });
     };
-    check(broker, &journal, raise_first_frame);
+    check(broker, &journal, |bytes| raise_first_frame(bytes));
     for name in ["shardlog.identity", "shardlog.voucher", "shardlog.voters", "t-0/checkpoint"] {
         check(broker, &data.join(name), raise_version);
     }
