@@ -97,16 +97,16 @@ pub(super) async fn find_partitions(
             }
             // A directory that was away for a start comes back with replicas that were copied afresh.
             // And one that has failed may hold a deleted topic whose name was given anew.
-            let age = async |it: &Directory| {
+            let age = async |it: &Directory, other: &Directory| {
                 let is_current =
                     log::topic_id_in(host, &it.mount.path.join(&name)).await == topic_id;
-                Some((is_current, it.vouched_epoch()?, !it.is_withdrawn))
+                Some((is_current, it.vouched_epoch()?, !it.is_withdrawn, it.has_outlived(other)))
             };
-            let ages = age(&logs[*kept]).await.zip(age(directory).await);
+            let ages = age(&logs[*kept], directory).await.zip(age(directory, &logs[*kept]).await);
             let outdated = match ages.map(|(first, second)| first.cmp(&second)) {
                 Some(Ordering::Less) => std::mem::replace(kept, place),
                 Some(Ordering::Greater) => place,
-                // Both directories have failed since, so neither copy counts as whole.
+                // Both directories have failed at once, so neither copy counts as whole.
                 Some(Ordering::Equal) if directory.is_withdrawn && is_replaceable => {
                     for place in found.remove(&key).into_iter().chain([place]) {
                         let path = logs[place].mount.path.join(&name);

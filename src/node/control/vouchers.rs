@@ -53,6 +53,11 @@ impl Directory {
         self.voucher.as_ref().map(|voucher| voucher.broker_epoch)
     }
 
+    /// Whether it still worked after the other had failed, even if it has failed since.
+    pub(super) fn has_outlived(&self, other: &Self) -> bool {
+        self.voucher.as_ref().is_some_and(|voucher| voucher.failed.contains(&other.id))
+    }
+
     pub(super) fn was_stopped_cleanly(&self) -> bool {
         self.valid_voucher().is_some_and(|voucher| voucher.page_cache.is_none())
     }
@@ -204,7 +209,9 @@ mod tests {
             });
             let registered = Broker { epoch: BrokerEpoch(1), ..Broker::default() };
             let verdict = |it: &Directory| (it.is_whole(&registered), it.vouched_epoch());
-            let verdicts = Vec::from_iter(found.unwrap().logs().iter().map(verdict));
+            let logs = found.as_ref().unwrap().logs();
+            assert!(logs[0].has_outlived(&logs[1]) && !logs[1].has_outlived(&logs[0]));
+            let verdicts = Vec::from_iter(logs.iter().map(verdict));
             assert_eq!(verdicts, [true, false].map(|is_whole| (is_whole, Some(BrokerEpoch(1)))));
         }
     }

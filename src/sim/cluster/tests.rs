@@ -62,6 +62,7 @@ regressions! {
     a_fork_before_a_new_leaders_start_leaves_no_stale_producers: 2223297322004918,
     a_half_created_replica_that_has_moved_away_is_no_stray: 7100602,
     a_replica_in_two_directories_that_failed_is_copied_afresh: 7100176,
+    the_last_copy_is_that_of_the_directory_which_failed_last: 765704869000141,
 }
 
 #[test]
