@@ -82,12 +82,14 @@ impl Ledger {
         let removable_below = self.history.removable_below;
         self.require(start <= removable_below, format_args!("the log starts at {start} unasked"));
 
-        let History { by_offset, sent, written, .. } = &self.history;
+        let History { by_offset, written, .. } = &self.history;
         let is_lost = |(offset, id): &&(Offset, RecordId)| by_offset.get(offset) != Some(id);
         let lost =
             written.iter().filter(|(offset, _)| keeps_acks_1 && *offset >= start).find(is_lost);
-        assert_eq!(lost, None, "{}: a rolling restart has lost an acks=1 write", self.name);
+        let lost = lost.copied();
+        self.require(lost.is_none(), format_args!("a rolling restart has lost the write {lost:?}"));
 
+        let History { by_offset, sent, .. } = &self.history;
         let mut latest = BTreeMap::new();
         let overtaken = by_offset.iter().find(|&(_, &id)| {
             let producer = sent[&id].producer;

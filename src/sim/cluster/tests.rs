@@ -63,6 +63,7 @@ regressions! {
     a_half_created_replica_that_has_moved_away_is_no_stray: 7100602,
     a_replica_in_two_directories_that_failed_is_copied_afresh: 7100176,
     the_last_copy_is_that_of_the_directory_which_failed_last: 765704869000141,
+    an_allowed_unclean_election_excuses_a_calm_run_too: 765704869000420,
 }
 
 #[test]
