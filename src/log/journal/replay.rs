@@ -8,6 +8,7 @@
 //! | A place that the checkpoint covers | It is synced, and may have been cleaned since | Skipped |
 //! | A segment that is shorter than its checkpoint says | Damage, which a hole would hide | Skipped |
 //! | No checkpoint that can be read | Damage, or an operator's repair | The newest generation in its own directory may extend the log |
+//! | The same, an empty log, and no first write for it | A new log, and the end of a predecessor | It is emptied again |
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -16,7 +17,7 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
-use protocol::{Str, TopicId};
+use protocol::{Offset, Str, TopicId};
 
 use super::FILE_PREFIX;
 use super::format::{Contents, LogName, Place, is_cut_short};
@@ -36,9 +37,15 @@ pub(crate) async fn replay_journals(
     topic_id_of: impl Fn(&str) -> Option<TopicId>,
 ) -> Result<(), DiskError> {
     let files = find_files(host, directories).await?;
-    let replay = Replay { host, directories, topic_id_of, guesses: RefCell::default() };
+    let (guesses, headless) = Default::default();
+    let replay = Replay { host, directories, topic_id_of, guesses, headless };
     for ((_, path), &len_bytes) in files.iter().rev() {
         replay.file(path, len_bytes).await?;
+    }
+    for (path, _) in replay.headless.take().into_iter().filter(|(_, is_headless)| *is_headless) {
+        let file = host.open(&path, Open::Existing).await.during("open", &path)?;
+        host.truncate(&file, 0).await.during("truncate", &path)?;
+        host.sync(&file, URGENCY).await.during("sync", &path)?;
     }
     for (_, path) in files.keys() {
         host.remove_file(path).await.during("remove", path)?;
@@ -101,6 +108,8 @@ struct Replay<'a, H, F> {
     topic_id_of: F,
     /// For the logs without a checkpoint: what was taken to be its generation and its end.
     guesses: RefCell<BTreeMap<PathBuf, (u64, Place)>>,
+    /// For each of those that was empty, by its segment: whether its first write is still missing.
+    headless: RefCell<BTreeMap<PathBuf, bool>>,
 }
 
 impl<H: Host, F: Fn(&str) -> Option<TopicId>> Replay<'_, H, F> {
@@ -145,6 +154,11 @@ impl<H: Host, F: Fn(&str) -> Option<TopicId>> Replay<'_, H, F> {
                 let count = writes.partition_point(|(place, _)| {
                     may_add_segments || place.base_offset <= from.base_offset
                 });
+                if !may_add_segments && from == (Place { base_offset: Offset::ZERO, position: 0 }) {
+                    let segment = segment::file_path(&path, from.base_offset, "log");
+                    *self.headless.borrow_mut().entry(segment).or_insert(true) &=
+                        writes.first().is_none_or(|(first, _)| *first != from);
+                }
                 self.write(&path, from, &writes[..count]).await?;
             }
         }

@@ -63,6 +63,31 @@ fn a_half_created_log_gets_no_later_segment_of_its_predecessor() {
 }
 
 #[test]
+fn a_half_created_log_does_not_get_the_end_of_its_predecessor() {
+    let mut rig = Rig::journaled();
+    let log = rig.create();
+    rig.trickle(&log, 3);
+    assert!(rig.run(rig.storage.empty_journal()));
+    rig.trickle(&log, 3);
+    assert!(!rig.journals().is_empty());
+    rig.run(set_aside(&rig.host, Path::new(DIRECTORY), "delete")).unwrap();
+    rig.create();
+    rig.machine.remove(format!("{DIRECTORY}/checkpoint"));
+    rig.restart(Crash::Kill);
+    assert!(rig.try_open().unwrap().is_none());
+}
+
+#[test]
+fn a_log_that_only_the_journal_has_is_kept_without_its_checkpoint() {
+    let mut rig = Rig::journaled();
+    rig.trickle(&rig.create(), 3);
+    rig.restart(Crash::Kill);
+    assert_eq!(rig.segment_batches(0), 0);
+    rig.machine.remove(format!("{DIRECTORY}/checkpoint"));
+    rig.assert_holds(&rig.open(), 0..3);
+}
+
+#[test]
 fn a_kill_loses_nothing_that_only_the_journal_had() {
     let mut rig = Rig::journaled();
     rig.trickle(&rig.create(), 25);

@@ -111,7 +111,10 @@ impl Ledger {
         self.balancers_moves += usize::from(new.is_balancers_move() && !old.is_moving());
         let is_clean = old.isr.contains(&new.leader) || old.eligible.contains(&new.leader);
         self.has_unclean_election |= new.leader != BrokerId::NONE && !is_clean;
+        // Such a replica is dropped when its disk fails, and so is never shown as offline.
+        let is_passing = old.adding.contains(&old.leader) && old.removing.contains(&old.leader);
         let was_handed_over = is_election
+            && (!is_passing || old.successor == new.leader)
             && image.broker(old.leader).is_some_and(|it| it.status != BrokerStatus::Fenced)
             && !new.offline.contains(&old.leader);
         let term = Term { leader: new.leader, was_handed_over, ..Term::default() };

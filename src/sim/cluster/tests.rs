@@ -64,6 +64,8 @@ regressions! {
     a_replica_in_two_directories_that_failed_is_copied_afresh: 7100176,
     the_last_copy_is_that_of_the_directory_which_failed_last: 765704869000141,
     an_allowed_unclean_election_excuses_a_calm_run_too: 765704869000420,
+    a_half_created_replica_is_not_taken_for_a_damaged_one: 765704869003945,
+    a_leader_that_is_dropped_with_its_disk_has_not_handed_over: 765704869004095,
 }
 
 #[test]
