@@ -19,12 +19,11 @@ use protocol::messages::produce::*;
 use protocol::messages::sync_group::SyncGroupRequest;
 use protocol::records::{BatchBuilder, Compression};
 use protocol::{ErrorCode, ProducerEpoch, Records, Request, Str};
-use shards::{Budget, Priority};
 
 use super::draw::{Known, subscription};
 use super::frames::frame;
 use crate::config::Settings;
-use crate::host::{FrameLimits, Host, Network, Piece, timeout};
+use crate::host::{Host, Network, Piece, timeout};
 use crate::node::Fatal;
 use crate::sim::process::{self, CLIENT_PORT};
 use crate::sim::{Machine, SimHost, WALL_MS_AT_START, World};
@@ -112,15 +111,7 @@ impl Node {
     pub(super) fn connect(&self, port: u16) -> Option<Connection> {
         let host = self.client.clone();
         let socket = host.block_on(host.connect("node", port))?.ok()?;
-        let limits = FrameLimits {
-            size_max: usize::MAX,
-            memory: Budget::new(usize::MAX),
-            credit: Budget::new(usize::MAX),
-            priority: |_| Priority::Control,
-            patience: Duration::MAX,
-            patience_when_contended: Duration::MAX,
-        };
-        Some(Connection { reader: host.reader(&socket, limits), socket, host })
+        Some(Connection { reader: host.unlimited_reader(&socket), socket, host })
     }
 
     /// Every file on its disks, in a fixed order.

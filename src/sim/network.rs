@@ -12,6 +12,7 @@ use bytes::{Buf, BytesMut};
 use rustix::io::Errno;
 use security::tls::rustls::pki_types::{CertificateDer, ServerName};
 use security::tls::rustls::{ClientConfig, ServerConfig};
+use shards::{Budget, Priority};
 
 use super::disk::SimFile;
 use super::executor::Signal;
@@ -48,6 +49,22 @@ pub(crate) struct SimReader {
 }
 
 impl SimHost {
+    /// For a client, which takes any answer and keeps its own time.
+    pub(crate) fn unlimited_reader(
+        &self,
+        socket: &<Self as Network>::Socket,
+    ) -> <Self as Network>::Reader {
+        let limits = FrameLimits {
+            size_max: usize::MAX,
+            memory: Budget::new(usize::MAX),
+            credit: Budget::new(usize::MAX),
+            priority: |_| Priority::Control,
+            patience: Duration::MAX,
+            patience_when_contended: Duration::MAX,
+        };
+        self.reader(socket, limits)
+    }
+
     /// Listens on the machine's name until the listener is dropped or the process dies.
     pub(crate) fn listen(&self, port: u16) -> SimListener {
         let (sockets, backlog) = (&self.machine.0.sockets, Rc::default());

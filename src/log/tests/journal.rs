@@ -31,6 +31,14 @@ impl Rig {
         names.map(|name| Path::new("/data").join(name)).collect()
     }
 
+    /// Deletes the log, and is killed before its successor has a checkpoint.
+    fn die_while_recreating(&mut self) {
+        self.run(set_aside(&self.host, Path::new(DIRECTORY), "delete")).unwrap();
+        self.create();
+        self.machine.remove(format!("{DIRECTORY}/checkpoint"));
+        self.restart(Crash::Kill);
+    }
+
     fn segment_batches(&self, base_offset: i64) -> usize {
         self.machine.read_file(file(base_offset, "log")).unwrap().len() / BATCH_BYTES
     }
@@ -55,10 +63,7 @@ fn a_half_created_log_gets_no_later_segment_of_its_predecessor() {
     let log = rig.create();
     rig.fill(&log, 20);
     rig.trickle(&log, 5);
-    rig.run(set_aside(&rig.host, Path::new(DIRECTORY), "delete")).unwrap();
-    rig.create();
-    rig.machine.remove(format!("{DIRECTORY}/checkpoint"));
-    rig.restart(Crash::Kill);
+    rig.die_while_recreating();
     assert!(rig.try_open().unwrap().is_none());
 }
 
@@ -70,10 +75,7 @@ fn a_half_created_log_does_not_get_the_end_of_its_predecessor() {
     assert!(rig.run(rig.storage.empty_journal()));
     rig.trickle(&log, 3);
     assert!(!rig.journals().is_empty());
-    rig.run(set_aside(&rig.host, Path::new(DIRECTORY), "delete")).unwrap();
-    rig.create();
-    rig.machine.remove(format!("{DIRECTORY}/checkpoint"));
-    rig.restart(Crash::Kill);
+    rig.die_while_recreating();
     assert!(rig.try_open().unwrap().is_none());
 }
 

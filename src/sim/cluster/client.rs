@@ -9,13 +9,12 @@ use fastrand::Rng;
 use protocol::messages::find_coordinator::FindCoordinatorRequest;
 use protocol::messages::metadata::MetadataRequest;
 use protocol::{BrokerId, LeaderEpoch, Output, Request};
-use shards::{Budget, Priority};
 
 use super::ledger::Ledger;
 use super::shape::CLIENT_PORT;
 use super::{Shared, pick, some_time};
 use crate::coordinator::{Kind, partition_of};
-use crate::host::{Clock, FrameLimits, Host, Network, Piece, timeout};
+use crate::host::{Clock, Host, Network, Piece, timeout};
 use crate::metadata::PartitionId;
 use crate::sim::SimHost;
 
@@ -87,16 +86,8 @@ impl Client {
         let boot_id = machine.boot_id();
         let socket = timeout(&host, CONNECT_PATIENCE, host.connect(machine.name(), CLIENT_PORT));
         let socket = socket.await?.ok()?;
-        let limits = FrameLimits {
-            size_max: usize::MAX,
-            memory: Budget::new(usize::MAX),
-            credit: Budget::new(usize::MAX),
-            priority: |_| Priority::Control,
-            patience: Duration::MAX,
-            patience_when_contended: Duration::MAX,
-        };
         Some(Connection {
-            reader: Some(host.reader(&socket, limits)),
+            reader: Some(host.unlimited_reader(&socket)),
             shared: Rc::clone(&self.shared),
             peer: (place, boot_id),
             patience: Duration::from_millis(pick(&mut self.rng, &[400, 1500, 4000])),
