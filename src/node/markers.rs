@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
-use std::time::Duration;
 
 use futures_util::future::join_all;
 use protocol::messages::write_txn_markers::{
@@ -18,9 +17,6 @@ use super::scatter::Refusable;
 use super::shard::Shard;
 use crate::coordinator::Markers;
 use crate::host::Host;
-use crate::pace::BackOff;
-
-const BACK_OFF: BackOff = BackOff::new(Duration::from_millis(5), Duration::from_millis(500));
 
 impl<H: Host> Shard<H> {
     /// Appends a marker to partitions that this broker leads. Answers for each, in order.
@@ -44,39 +40,28 @@ impl<H: Host> Shard<H> {
         produced.iter().map(Produced::error).collect()
     }
 
-    /// Tries until every partition has its marker, or `is_wanted` says no. Returns which.
+    /// Tries once, and leaves in `markers` the partitions that still lack theirs. The error is the
+    /// first one's.
     pub(super) async fn send_markers(
         self: &Rc<Self>,
-        markers: &Markers,
+        markers: &mut Markers,
         coordinator_epoch: LeaderEpoch,
-        is_wanted: impl Fn() -> bool,
-    ) -> bool {
-        let (mut missing, mut back_off) = (markers.partitions.clone(), BACK_OFF);
-        while is_wanted() {
-            let send = async |(leader, partitions): (BrokerId, Vec<_>)| {
-                let parcel = parcel(markers, coordinator_epoch, &partitions);
-                let receipt = self.deliver_marker(leader, parcel).await;
-                // A partition that has seen a later epoch has seen this transaction end.
-                let is_over = [ErrorCode::NONE, ErrorCode::INVALID_PRODUCER_EPOCH];
-                let results = partitions.into_iter().map(move |it| (receipt.get(&it).copied(), it));
-                results.filter(move |(error, _)| error.is_none_or(|it| !is_over.contains(&it)))
-            };
-            let left = join_all(self.by_leader(missing).into_iter().map(send)).await;
-            let errors: Vec<_>;
-            (errors, missing) = left.into_iter().flatten().unzip();
-            let Some(((topic, index), error)) = missing.first().zip(errors.first()) else {
-                return true;
-            };
-            if back_off.is_last_short() {
-                let (id, why) =
-                    (&markers.transactional_id, error.unwrap_or(ErrorCode::NETWORK_EXCEPTION));
-                tracing::warn!(
-                    "cannot end the transaction of {id:?} in {topic}-{index} yet: {why}"
-                );
-            }
-            self.host.sleep(back_off.take()).await;
-        }
-        false
+    ) -> Result<(), ErrorCode> {
+        let by_leader = self.by_leader(std::mem::take(&mut markers.partitions));
+        let send = async |(leader, partitions): (BrokerId, Vec<_>)| {
+            let parcel = parcel(markers, coordinator_epoch, &partitions);
+            let receipt = self.deliver_marker(leader, parcel).await;
+            let error_of =
+                move |it: &_| receipt.get(it).map_or(ErrorCode::NETWORK_EXCEPTION, |it| *it);
+            // A partition that has seen a later epoch has seen this transaction end.
+            let is_over = [ErrorCode::NONE, ErrorCode::INVALID_PRODUCER_EPOCH];
+            let results = partitions.into_iter().map(move |it| (error_of(&it), it));
+            results.filter(move |(error, _)| !is_over.contains(error))
+        };
+        let left = join_all(by_leader.into_iter().map(send)).await;
+        let errors: Vec<_>;
+        (errors, markers.partitions) = left.into_iter().flatten().unzip();
+        errors.first().map_or(Ok(()), |&error| Err(error))
     }
 
     /// Leaves out the partitions that have been deleted.

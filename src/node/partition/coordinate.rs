@@ -1,19 +1,20 @@
 //! Driving the coordinator of a partition of an internal topic, for as long as this broker leads it.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use event_listener::Event as Signal;
 use futures_lite::future::{or, pending};
 use protocol::records::Batch;
-use protocol::{ErrorCode, LeaderEpoch};
+use protocol::{ErrorCode, LeaderEpoch, Str};
 
 use super::Partition;
 use crate::coordinator::{AnyCall, Event, Kind, Markers, Moment, Runtime};
 use crate::host::{Host, Slice};
 use crate::log::{Appended, Origin};
 use crate::node::shard::Shard;
+use crate::pace::BackOff;
 use crate::replica::Gate;
 use crate::stored::DiskError;
 
@@ -23,6 +24,9 @@ const LOAD_BYTES: usize = 256 * 1024;
 /// After a load has failed: on an I/O error, which may pass, and on damage.
 const RETRY_SOON: Duration = Duration::from_secs(1);
 const RETRY_LATER: Duration = Duration::from_secs(300);
+
+const MARKERS_BACK_OFF: BackOff =
+    BackOff::new(Duration::from_millis(5), Duration::from_millis(500));
 
 #[derive(Default)]
 pub(in crate::node) enum Coordination {
@@ -44,6 +48,9 @@ pub(in crate::node) struct Serving {
     signal: Signal,
     /// How many transactions' markers are on their way.
     sendings: usize,
+    /// Those that some partition has not taken, by when they are tried again. They are kept here,
+    /// and not by a task, so that a move need not wait for a partition that is offline.
+    unsent: BTreeMap<(Instant, Str), (Markers, BackOff)>,
 }
 
 impl Drop for Serving {
@@ -151,8 +158,7 @@ impl<H: Host> Partition<H> {
     pub(super) fn settle_coordinator(self: &Rc<Self>) {
         self.if_serving(|serving| {
             for markers in serving.runtime.commit(self.replica.borrow().high_watermark()) {
-                serving.sendings += 1;
-                self.host.spawn(Rc::clone(self).send_markers(markers, serving.epoch));
+                self.send_markers(serving, markers, MARKERS_BACK_OFF);
             }
         });
     }
@@ -195,8 +201,8 @@ impl<H: Host> Partition<H> {
                 }
             } else if is_ready() {
                 runtime.commit(self.replica.borrow().high_watermark());
-                let (events, alarm, signal, sendings) = Default::default();
-                let serving = Serving { epoch, runtime, events, alarm, signal, sendings };
+                let (events, alarm, signal, sendings, unsent) = Default::default();
+                let serving = Serving { epoch, runtime, events, alarm, signal, sendings, unsent };
                 self.coordination.replace(Coordination::Serving(Box::new(serving)));
                 self.turn(Event::Start);
                 break;
@@ -216,8 +222,9 @@ impl<H: Host> Partition<H> {
                 return;
             }
             let next = self.if_serving(|serving| {
-                serving.alarm = serving.runtime.deadline();
-                let is_due = serving.alarm.is_some_and(|alarm| alarm <= self.host.now());
+                let deadline = serving.runtime.deadline();
+                serving.alarm = deadline.into_iter().chain(self.resend_markers(serving)).min();
+                let is_due = deadline.is_some_and(|deadline| deadline <= self.host.now());
                 let event = serving.events.pop_front().or(is_due.then_some(Event::Wake));
                 event.ok_or_else(|| (serving.alarm, serving.signal.listen()))
             });
@@ -274,16 +281,38 @@ impl<H: Host> Partition<H> {
         }
     }
 
-    async fn send_markers(self: Rc<Self>, markers: Markers, epoch: LeaderEpoch) {
-        let Some(shard) = self.shard.upgrade() else { return };
-        let is_wanted = || self.coordinates_in(epoch);
-        if shard.send_markers(&markers, epoch, is_wanted).await && is_wanted() {
-            self.if_serving(|serving| {
-                serving.sendings -= 1;
-                serving.push(Event::MarkersWritten(markers));
-            });
-            self.progress.notify_relaxed(usize::MAX);
+    /// Sends those that are due, and returns when the next are.
+    fn resend_markers(self: &Rc<Self>, serving: &mut Serving) -> Option<Instant> {
+        loop {
+            let first = serving.unsent.first_entry()?;
+            if first.key().0 > self.host.now() {
+                return Some(first.key().0);
+            }
+            let (markers, back_off) = first.remove();
+            self.send_markers(serving, markers, back_off);
         }
+    }
+
+    fn send_markers(
+        self: &Rc<Self>,
+        serving: &mut Serving,
+        mut markers: Markers,
+        back_off: BackOff,
+    ) {
+        serving.sendings += 1;
+        let (partition, epoch) = (Rc::clone(self), serving.epoch);
+        self.host.spawn(async move {
+            let Some(shard) = partition.shard.upgrade().filter(|_| partition.coordinates_in(epoch))
+            else {
+                return;
+            };
+            let sent = shard.send_markers(&mut markers, epoch).await;
+            if partition.coordinates_in(epoch) {
+                let now = partition.host.now();
+                partition.if_serving(|serving| serving.end_sending(markers, sent, back_off, now));
+                partition.progress.notify_relaxed(usize::MAX);
+            }
+        });
     }
 
     fn coordinates_in(&self, epoch: LeaderEpoch) -> bool {
@@ -299,6 +328,25 @@ impl<H: Host> Partition<H> {
 }
 
 impl Serving {
+    fn end_sending(
+        &mut self,
+        markers: Markers,
+        sent: Result<(), ErrorCode>,
+        mut back_off: BackOff,
+        now: Instant,
+    ) {
+        self.sendings -= 1;
+        let Some((why, (topic, index))) = sent.err().zip(markers.partitions.first()) else {
+            return self.push(Event::MarkersWritten(markers));
+        };
+        let id = markers.transactional_id.clone();
+        if back_off.is_last_short() {
+            tracing::warn!("cannot end the transaction of {id:?} in {topic}-{index} yet: {why}");
+        }
+        self.unsent.insert((now + back_off.take(), id), (markers, back_off));
+        self.signal.notify(1);
+    }
+
     fn push(&mut self, event: Event) {
         self.events.push_back(event);
         self.signal.notify(1);
