@@ -85,14 +85,14 @@ impl<H: Host, O: Owner> Cleaning<'_, H, O> {
         Ok(())
     }
 
-    /// A replica that copies the log learns where each epoch starts from its batches. It can only
-    /// do without one that starts at offset 0.
+    /// A replica that copies the log learns where each epoch starts from its batches. It can do
+    /// without the start at offset 0 of the only epoch, of which the run's last batch stays.
     fn begins_epoch(&mut self, header: &BatchHeader, segment: &Segment<H>) -> bool {
         match self.passed.epoch.replace(header.leader_epoch) {
             Some(last) => last != header.leader_epoch,
             None => {
                 segment.base_offset() > Offset::ZERO
-                    || self.log.epoch_at(Offset::ZERO) != Some(header.leader_epoch)
+                    || self.log.epoch_at(Offset::ZERO) != Some(self.log.last_epoch())
             }
         }
     }
