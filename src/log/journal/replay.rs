@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
-use protocol::{Offset, Str, TopicId};
+use protocol::{Offset, PartitionIndex, Str, TopicId};
 
 use super::FILE_PREFIX;
 use super::format::{Contents, LogName, Place, is_cut_short};
@@ -30,11 +30,11 @@ const URGENCY: Urgency = Urgency::Foreground;
 const CONCURRENT_LOGS: usize = 32;
 
 /// Replays and removes every journal file in `directories`. A log may have been moved from one of
-/// them to another. `topic_id_of` gives the id that a topic has now.
+/// them to another. `topic_id_of` gives a topic's id, if this broker has that replica of it now.
 pub(crate) async fn replay_journals(
     host: &impl Host,
     directories: &[PathBuf],
-    topic_id_of: impl Fn(&str) -> Option<TopicId>,
+    topic_id_of: impl Fn(&str, PartitionIndex) -> Option<TopicId>,
 ) -> Result<(), DiskError> {
     let files = find_files(host, directories).await?;
     let (guesses, headless) = Default::default();
@@ -112,7 +112,7 @@ struct Replay<'a, H, F> {
     headless: RefCell<BTreeMap<PathBuf, bool>>,
 }
 
-impl<H: Host, F: Fn(&str) -> Option<TopicId>> Replay<'_, H, F> {
+impl<H: Host, F: Fn(&str, PartitionIndex) -> Option<TopicId>> Replay<'_, H, F> {
     async fn file(&self, path: &Path, len_bytes: u64) -> Result<(), DiskError> {
         let file = self.host.open(path, Open::Existing).await.during("open", path)?;
         // Brings to light a failure of the kernel to write back what the last process left.
@@ -141,10 +141,11 @@ impl<H: Host, F: Fn(&str) -> Option<TopicId>> Replay<'_, H, F> {
         name: &LogName,
         writes: &[(Place, Bytes)],
     ) -> Result<(), DiskError> {
-        let Some(DirectoryName::Partition(topic, _)) = DirectoryName::parse(&name.directory) else {
+        let Some(DirectoryName::Partition(topic, index)) = DirectoryName::parse(&name.directory)
+        else {
             return Ok(());
         };
-        let is_current = (self.topic_id_of)(&topic) == Some(name.topic_id);
+        let is_current = (self.topic_id_of)(&topic, index) == Some(name.topic_id);
         for path in self.directories.iter().map(|directory| directory.join(&*name.directory)) {
             let may_guess = is_current && path.parent() == journal.parent();
             if let Some(from) = self.first_wanted(&path, name, may_guess).await? {

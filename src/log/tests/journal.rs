@@ -161,7 +161,7 @@ fn a_log_that_was_moved_to_another_directory_gets_its_records() {
     rig.restart(Crash::Kill);
     rig.run(rig.host.rename("/other/topic-0".as_ref(), DIRECTORY.as_ref())).unwrap();
     let directories = ["/data", "/other"].map(PathBuf::from);
-    rig.run(replay_journals(&rig.host, &directories, |_| None)).unwrap();
+    rig.run(replay_journals(&rig.host, &directories, |_, _| None)).unwrap();
     rig.assert_holds(&rig.open(), 0..5);
 }
 
@@ -186,7 +186,7 @@ fn an_unfinished_log_gets_nothing_from_another_directorys_journal() {
     rig.restart(Crash::Kill);
     rig.machine.remove(format!("{DIRECTORY}/checkpoint"));
     let directories = ["/data", "/other"].map(PathBuf::from);
-    rig.run(replay_journals(&rig.host, &directories, |_| Some(TOPIC_ID))).unwrap();
+    rig.run(replay_journals(&rig.host, &directories, |_, _| Some(TOPIC_ID))).unwrap();
     assert!(rig.try_open().unwrap().is_none());
 }
 
