@@ -2,6 +2,7 @@
 
 use std::cell::RefMut;
 use std::collections::BTreeMap;
+use std::panic::Location;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -16,7 +17,7 @@ use super::{Shared, pick, some_time};
 use crate::coordinator::{Kind, partition_of};
 use crate::host::{Clock, Host, Network, Piece, timeout};
 use crate::metadata::PartitionId;
-use crate::sim::SimHost;
+use crate::sim::{Machine, SimHost};
 
 const CONNECT_PATIENCE: Duration = Duration::from_millis(700);
 
@@ -52,17 +53,20 @@ pub(super) struct Connection {
 }
 
 impl Client {
+    #[track_caller]
     pub(super) fn spawn(
-        host: SimHost,
+        machine: &Machine,
         shared: Rc<Shared>,
         rng: Rng,
         work: impl AsyncFnOnce(&mut Self) + 'static,
     ) {
-        shared.running_clients.update(|count| count + 1);
+        let name = format!("{} of {}", machine.name(), Location::caller());
+        shared.running_clients.borrow_mut().insert(name.clone());
+        let host = machine.start();
         let mut client = Self { host: host.clone(), shared, rng, epochs: BTreeMap::new() };
         host.spawn(async move {
             work(&mut client).await;
-            client.shared.running_clients.update(|count| count - 1);
+            client.shared.running_clients.borrow_mut().remove(&name);
         });
     }
 

@@ -1,5 +1,6 @@
 //! The end of a run: with the faults healed, the cluster must recover, and have lost nothing.
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use bytes::{Buf, Bytes};
@@ -169,10 +170,17 @@ impl Cluster {
                 continue;
             }
             let start = ledger.assigned().map(|seen| seen.start_offset).max();
-            let log_of = |id| self.stored_batches(id, &ledger.name, start.unwrap_or_default());
-            let (leaders, mut ids) = (log_of(ledger.state.leader), ledger.state.replicas.iter());
-            let differing = ids.find(|&&id| log_of(id) != leaders);
-            assert_eq!(differing, None, "{}: a replica's bytes are not its leader's", ledger.name);
+            // The marker of a transaction that times out may be on its way to the files.
+            let end = ledger.assigned().map(|seen| seen.replica.end_offset).min();
+            let offsets = start.unwrap_or_default()..end.unwrap_or_default();
+            let log_of = |id| self.stored_batches(id, &ledger.name, offsets.clone());
+            let (name, leaders) = (&ledger.name, log_of(ledger.state.leader));
+            for &id in &ledger.state.replicas {
+                let own = log_of(id);
+                let same = own.iter().zip(&leaders).take_while(|(one, other)| one == other).count();
+                let (own, leaders) = (own.get(same), leaders.get(same));
+                assert_eq!(own, leaders, "{name}: broker {id} has other bytes than its leader");
+            }
         }
         cleaned_records
     }
@@ -182,7 +190,8 @@ impl Cluster {
         let count = |log: &Batches| log.data().map(|it| it.header.record_count).sum::<i32>();
         let (table, mut cleaned_records) = (ledger.truth.committed.fold(), 0);
         for id in ledger.state.replicas.clone() {
-            let log = Batches::from_iter(self.stored_batches(id, &ledger.name, Offset::ZERO));
+            let offsets = Offset::ZERO..ledger.replicas[&id].replica.end_offset;
+            let log = Batches::from_iter(self.stored_batches(id, &ledger.name, offsets));
             let own = log.fold();
             let differs = |key: &&Bytes| own.get(*key) != table.get(*key);
             let difference = own.keys().chain(table.keys()).find(differs);
@@ -196,8 +205,8 @@ impl Cluster {
         cleaned_records
     }
 
-    /// What a broker's segment files hold from `start` on.
-    fn stored_batches(&self, broker: BrokerId, name: &str, start: Offset) -> Vec<Batch> {
+    /// What a broker's segment files hold of these offsets.
+    fn stored_batches(&self, broker: BrokerId, name: &str, offsets: Range<Offset>) -> Vec<Batch> {
         let (node, mut batches) = (&self.nodes[broker.0 as usize - 1], Vec::new());
         for directory in node.log_dirs().iter().map(|directory| directory.join(name)) {
             let entries = node.machine.list_dir(&directory).unwrap_or_default();
@@ -206,7 +215,7 @@ impl Cluster {
                 let mut bytes = Bytes::from(node.machine.read_file(&path).expect("it is listed"));
                 while let Some(batch) = Batch::parse(bytes.clone()) {
                     bytes.advance(batch.header.size_bytes());
-                    batches.extend((batch.header.next_offset() > start).then_some(batch));
+                    batches.extend(offsets.contains(&batch.header.last_offset()).then_some(batch));
                 }
                 assert!(bytes.is_empty(), "{path:?} of broker {broker} holds more than batches");
             }

@@ -27,6 +27,7 @@ mod truth;
 mod voters;
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -67,7 +68,8 @@ struct Shared {
     is_ending: Cell<bool>,
     /// Tells the operator to go on moving partitions between brokers.
     is_reassigning: Cell<bool>,
-    running_clients: Cell<usize>,
+    /// Each by its machine, and the line that started it.
+    running_clients: RefCell<BTreeSet<String>>,
     moves: Cell<moves::Tally>,
     /// Connections that are owed an answer, each as the broker's machine and its boot id then.
     unanswered: RefCell<Vec<(usize, u128)>>,
@@ -120,7 +122,7 @@ impl Cluster {
             is_healed: Cell::new(false),
             is_ending: Cell::new(false),
             is_reassigning: Cell::new(false),
-            running_clients: Cell::new(0),
+            running_clients: RefCell::default(),
             moves: Cell::default(),
             unanswered: RefCell::default(),
             shape,
@@ -159,18 +161,17 @@ impl Cluster {
     }
 
     /// Each client has a machine of its own, so that a partition can part it from the others.
+    #[track_caller]
     fn spawn_client(&mut self, work: impl AsyncFnOnce(&mut Client) + 'static) {
         let machine = self.world.machine(&format!("client-{}", self.client_machines.len()));
-        Client::spawn(machine.start(), Rc::clone(&self.shared), self.rng.fork(), work);
+        Client::spawn(&machine, Rc::clone(&self.shared), self.rng.fork(), work);
         self.client_machines.push(machine);
     }
 
     fn await_clients(&mut self) {
         self.run_until("the clients finish", |cluster| {
-            match cluster.shared.running_clients.get() {
-                0 => Ok(()),
-                count => Err(format!("{count} have not")),
-            }
+            let running = cluster.shared.running_clients.borrow();
+            running.first().map_or(Ok(()), |name| Err(format!("{name} has not")))
         });
     }
 

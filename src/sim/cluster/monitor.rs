@@ -7,6 +7,7 @@ use std::sync::Arc;
 use protocol::{BrokerId, LeaderEpoch};
 
 use super::groups::Group;
+use super::history::record_id;
 use super::ledger::Ledger;
 use super::transactions::Transaction;
 use crate::coordinator::Kind;
@@ -81,7 +82,17 @@ impl Monitor {
             self.check_voter(place, &*voter);
         }
         for (partition, batch) in self.inspector.batches() {
-            self.ledger(partition).truth.write(batch);
+            let (ledger, header) = (self.ledger(partition), &batch.header);
+            if header.is_transactional() {
+                let (name, offset, marker) = (&ledger.name, header.base_offset, batch.marker());
+                let (id, epoch) = (header.producer_id, header.producer_epoch);
+                let record = batch.to_records().ok().and_then(|all| record_id(all.first()?));
+                tracing::debug!(
+                    target: "simulation",
+                    "{name} gets {record:?} {marker:?} of producer {id}/{epoch} at {offset}"
+                );
+            }
+            ledger.truth.write(batch);
         }
         for sighting in self.inspector.sightings() {
             let has_lost_files = self.has_lost_files;

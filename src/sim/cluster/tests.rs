@@ -66,6 +66,11 @@ regressions! {
     an_allowed_unclean_election_excuses_a_calm_run_too: 765704869000420,
     a_half_created_replica_is_not_taken_for_a_damaged_one: 765704869003945,
     a_leader_that_is_dropped_with_its_disk_has_not_handed_over: 765704869004095,
+    a_coordinator_moves_while_a_partition_of_its_transaction_is_offline: 765704869003253,
+    a_write_without_its_partition_does_not_race_the_last_marker: 765704869005738,
+    a_half_created_replica_that_has_moved_away_gets_nothing_from_the_journal: 765704869005973,
+    a_copy_of_a_cleaned_log_knows_its_first_epoch: 765704869006369,
+    a_marker_that_is_being_written_is_no_difference_between_replicas: 765704869006481,
 }
 
 #[test]

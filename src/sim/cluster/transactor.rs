@@ -127,7 +127,10 @@ impl Session<'_> {
     async fn produce(&mut self, topic: TopicShape, route: Route) -> Option<()> {
         let partition = route.partition;
         // A write without its partition stands for one that comes after its transaction's end.
-        let is_stray = !self.is_v2 && self.client.rng.u8(..30) == 0;
+        // Before that one's marker it would join it: as in Kafka, only v2 can tell the two apart.
+        let is_stray = !self.is_v2
+            && self.client.rng.u8(..30) == 0
+            && !self.client.ledger(partition).truth.committed.is_open(self.id);
         if !self.is_v2 && !is_stray {
             self.add_partition(topic, partition).await?;
         }

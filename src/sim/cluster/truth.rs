@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use protocol::records::{Batch, BatchHeader, Outcome};
-use protocol::{LeaderEpoch, Offset};
+use protocol::{LeaderEpoch, Offset, ProducerId};
 
 #[derive(Default)]
 pub(super) struct Truth {
@@ -35,6 +35,11 @@ impl Batches {
         let later = self.0.range(header.base_offset..).map(|(_, batch)| batch);
         let mut own = later.filter(|batch| batch.header.producer_id == header.producer_id);
         own.find(|batch| batch.header.is_control())?.marker().map(|marker| marker.outcome)
+    }
+
+    pub(super) fn is_open(&self, id: ProducerId) -> bool {
+        let last = self.0.values().rfind(|batch| batch.header.producer_id == id);
+        last.is_some_and(|batch| !batch.header.is_control())
     }
 
     pub(super) fn data(&self) -> impl Iterator<Item = &Batch> {
