@@ -19,98 +19,69 @@ use protocol::{ApiKey, DecodeError, Reader, Request, Wire, Writer};
 
 use super::admin::{AdminRequest, AdminResponse};
 
-impl Wire for AdminRequest {
-    fn write(&self, writer: &mut Writer<'_>) {
-        writer.write(&match self {
-            Self::CreateTopics(request) => Envelope::request(request),
-            // Its newest version has no room for the list of names that the older ones carry.
-            Self::DeleteTopics(request, version) => {
-                Envelope::new::<DeleteTopicsRequest>(request, *version)
+/// Takes the variants that travel at their newest version, both ways. Two do not.
+macro_rules! envelopes {
+    ($($variant:ident: $request:ident,)*) => {
+        impl Wire for AdminRequest {
+            fn write(&self, writer: &mut Writer<'_>) {
+                writer.write(&match self {
+                    $(Self::$variant(it) => Envelope::request(it),)*
+                    // Its newest version has no room for the names that the older ones carry.
+                    Self::DeleteTopics(it, version) => {
+                        Envelope::new::<DeleteTopicsRequest>(it, *version)
+                    }
+                    Self::UpdateFeatures(it) => Envelope::request(it),
+                });
             }
-            Self::CreatePartitions(request) => Envelope::request(request),
-            Self::AlterConfigs(request) => Envelope::request(request),
-            Self::IncrementalAlterConfigs(request) => Envelope::request(request),
-            Self::AlterQuotas(request) => Envelope::request(request),
-            Self::ElectLeaders(request) => Envelope::request(request),
-            Self::UpdateFeatures(request) => Envelope::request(request),
-            Self::Reassign(request) => Envelope::request(request),
-            Self::ReleasePartitions(request) => Envelope::request(request),
-            Self::AlterScram(request) => Envelope::request(request),
-            Self::SetStanding(request) => Envelope::request(request),
-            Self::UnregisterBroker(request) => Envelope::request(request),
-            Self::CreateAcls(request) => Envelope::request(request),
-            Self::DeleteAcls(request) => Envelope::request(request),
-        });
-    }
 
-    fn read(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
-        let envelope: Envelope = reader.read()?;
-        Ok(match ApiKey(envelope.key) {
-            CreateTopicsRequest::KEY => Self::CreateTopics(envelope.open()?),
-            DeleteTopicsRequest::KEY => Self::DeleteTopics(envelope.open()?, envelope.version),
-            CreateAclsRequest::KEY => Self::CreateAcls(envelope.open()?),
-            DeleteAclsRequest::KEY => Self::DeleteAcls(envelope.open()?),
-            AlterClientQuotasRequest::KEY => Self::AlterQuotas(envelope.open()?),
-            UpdateFeaturesRequest::KEY => Self::UpdateFeatures(envelope.open()?),
-            CreatePartitionsRequest::KEY => Self::CreatePartitions(envelope.open()?),
-            AlterConfigsRequest::KEY => Self::AlterConfigs(envelope.open()?),
-            IncrementalAlterConfigsRequest::KEY => Self::IncrementalAlterConfigs(envelope.open()?),
-            ElectLeadersRequest::KEY => Self::ElectLeaders(envelope.open()?),
-            AlterPartitionReassignmentsRequest::KEY => Self::Reassign(envelope.open()?),
-            ReleasePartitionsRequest::KEY => Self::ReleasePartitions(envelope.open()?),
-            AlterUserScramCredentialsRequest::KEY => Self::AlterScram(envelope.open()?),
-            SetStandingRequest::KEY => Self::SetStanding(envelope.open()?),
-            UnregisterBrokerRequest::KEY => Self::UnregisterBroker(envelope.open()?),
-            _ => return Err(envelope.unknown()),
-        })
-    }
+            fn read(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
+                let it: Envelope = reader.read()?;
+                Ok(match ApiKey(it.key) {
+                    $($request::KEY => Self::$variant(it.open()?),)*
+                    DeleteTopicsRequest::KEY => Self::DeleteTopics(it.open()?, it.version),
+                    UpdateFeaturesRequest::KEY => Self::UpdateFeatures(it.open()?),
+                    _ => return Err(it.unknown()),
+                })
+            }
+        }
+
+        impl Wire for AdminResponse {
+            fn write(&self, writer: &mut Writer<'_>) {
+                writer.write(&match self {
+                    $(Self::$variant(it) => Envelope::response::<$request>(it),)*
+                    Self::DeleteTopics(it) => Envelope::response::<DeleteTopicsRequest>(it),
+                    // Its newest version has no room for the results that the older ones carry.
+                    Self::UpdateFeatures(it) => Envelope::new::<UpdateFeaturesRequest>(it, 1),
+                });
+            }
+
+            fn read(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
+                let it: Envelope = reader.read()?;
+                Ok(match ApiKey(it.key) {
+                    $($request::KEY => Self::$variant(it.open()?),)*
+                    DeleteTopicsRequest::KEY => Self::DeleteTopics(it.open()?),
+                    UpdateFeaturesRequest::KEY => Self::UpdateFeatures(it.open()?),
+                    _ => return Err(it.unknown()),
+                })
+            }
+        }
+    };
 }
 
-impl Wire for AdminResponse {
-    fn write(&self, writer: &mut Writer<'_>) {
-        writer.write(&match self {
-            Self::CreateTopics(it) => Envelope::response::<CreateTopicsRequest>(it),
-            Self::DeleteTopics(it) => Envelope::response::<DeleteTopicsRequest>(it),
-            Self::CreatePartitions(it) => Envelope::response::<CreatePartitionsRequest>(it),
-            Self::AlterConfigs(it) => Envelope::response::<AlterConfigsRequest>(it),
-            Self::IncrementalAlterConfigs(it) => {
-                Envelope::response::<IncrementalAlterConfigsRequest>(it)
-            }
-            Self::AlterQuotas(it) => Envelope::response::<AlterClientQuotasRequest>(it),
-            Self::ElectLeaders(it) => Envelope::response::<ElectLeadersRequest>(it),
-            // Its newest version has no room for the results that the older ones carry.
-            Self::UpdateFeatures(it) => Envelope::new::<UpdateFeaturesRequest>(it, 1),
-            Self::Reassign(it) => Envelope::response::<AlterPartitionReassignmentsRequest>(it),
-            Self::ReleasePartitions(it) => Envelope::response::<ReleasePartitionsRequest>(it),
-            Self::AlterScram(it) => Envelope::response::<AlterUserScramCredentialsRequest>(it),
-            Self::SetStanding(it) => Envelope::response::<SetStandingRequest>(it),
-            Self::UnregisterBroker(it) => Envelope::response::<UnregisterBrokerRequest>(it),
-            Self::CreateAcls(it) => Envelope::response::<CreateAclsRequest>(it),
-            Self::DeleteAcls(it) => Envelope::response::<DeleteAclsRequest>(it),
-        });
-    }
-
-    fn read(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
-        let envelope: Envelope = reader.read()?;
-        Ok(match ApiKey(envelope.key) {
-            CreateTopicsRequest::KEY => Self::CreateTopics(envelope.open()?),
-            DeleteTopicsRequest::KEY => Self::DeleteTopics(envelope.open()?),
-            CreateAclsRequest::KEY => Self::CreateAcls(envelope.open()?),
-            DeleteAclsRequest::KEY => Self::DeleteAcls(envelope.open()?),
-            AlterClientQuotasRequest::KEY => Self::AlterQuotas(envelope.open()?),
-            UpdateFeaturesRequest::KEY => Self::UpdateFeatures(envelope.open()?),
-            CreatePartitionsRequest::KEY => Self::CreatePartitions(envelope.open()?),
-            AlterConfigsRequest::KEY => Self::AlterConfigs(envelope.open()?),
-            IncrementalAlterConfigsRequest::KEY => Self::IncrementalAlterConfigs(envelope.open()?),
-            ElectLeadersRequest::KEY => Self::ElectLeaders(envelope.open()?),
-            AlterPartitionReassignmentsRequest::KEY => Self::Reassign(envelope.open()?),
-            ReleasePartitionsRequest::KEY => Self::ReleasePartitions(envelope.open()?),
-            AlterUserScramCredentialsRequest::KEY => Self::AlterScram(envelope.open()?),
-            SetStandingRequest::KEY => Self::SetStanding(envelope.open()?),
-            UnregisterBrokerRequest::KEY => Self::UnregisterBroker(envelope.open()?),
-            _ => return Err(envelope.unknown()),
-        })
-    }
+envelopes! {
+    AlterConfigs: AlterConfigsRequest,
+    AlterQuotas: AlterClientQuotasRequest,
+    AlterScram: AlterUserScramCredentialsRequest,
+    CreateAcls: CreateAclsRequest,
+    CreatePartitions: CreatePartitionsRequest,
+    CreateTopics: CreateTopicsRequest,
+    DeleteAcls: DeleteAclsRequest,
+    ElectLeaders: ElectLeadersRequest,
+    IncrementalAlterConfigs: IncrementalAlterConfigsRequest,
+    Reassign: AlterPartitionReassignmentsRequest,
+    ReleasePartitions: ReleasePartitionsRequest,
+    SetStanding: SetStandingRequest,
+    UnregisterBroker: UnregisterBrokerRequest,
 }
 
 protocol::message! {
