@@ -14,8 +14,8 @@ const KEYS: &str = r#"{"keys": [{"kty": "EC", "kid": "1", "crv": "P-256",
     "x": "axfR8uEsQkf4vOblY6RA8ncDfYEt6zOg9KE5RdiYwpY", "y": "T-NC4v4af5uO5-tKfA-eFivOM1drMV7Oy7ZAaDe_UfU"}]}"#;
 
 static SERVER: LazyLock<ServerConfig> = LazyLock::new(|| {
-    let keys = Scratch::holding(KEYS.as_bytes());
-    let url = format!("file://{}", keys.0.display());
+    let home = Scratch::new();
+    let url = format!("file://{}", home.file(KEYS.as_bytes()).display());
     let pairs = [
         ("sasl.oauthbearer.jwks.endpoint.url", &*url),
         ("sasl.oauthbearer.expected.issuer", "i"),

@@ -6,6 +6,7 @@ mod batches;
 mod draw;
 mod files;
 mod frames;
+mod imports;
 mod logins;
 mod node;
 mod peers;
@@ -40,7 +41,7 @@ macro_rules! targets {
     };
 }
 
-targets!(frames, requests, batches, files, peers, logins, properties, settings);
+targets!(frames, requests, batches, files, imports, peers, logins, properties, settings);
 
 #[cfg(test)]
 fn try_mutants(run: fn(&[u8]), mut seeds: Vec<Vec<u8>>) {
@@ -55,21 +56,27 @@ fn try_mutants(run: fn(&[u8]), mut seeds: Vec<Vec<u8>>) {
     }
 }
 
-/// For a parser that reads a path.
+/// A directory, for parsers that read paths.
 struct Scratch(PathBuf);
 
 impl Scratch {
-    fn holding(contents: &[u8]) -> Self {
+    fn new() -> Self {
         let name =
             format!("shardlog-fuzz-{}-{:?}", std::process::id(), std::thread::current().id());
         let path = std::env::temp_dir().join(name);
-        std::fs::write(&path, contents).expect("a temporary file");
+        std::fs::create_dir_all(&path).expect("a temporary directory");
         Self(path)
+    }
+
+    fn file(&self, contents: &[u8]) -> PathBuf {
+        let path = self.0.join("input");
+        std::fs::write(&path, contents).expect("a temporary file");
+        path
     }
 }
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        _ = std::fs::remove_file(&self.0);
+        _ = std::fs::remove_dir_all(&self.0);
     }
 }

@@ -3,7 +3,7 @@
 use super::Scratch;
 
 pub(super) fn run(input: &[u8]) {
-    if let Ok(entries) = client::properties::read(&Scratch::holding(input).0) {
+    if let Ok(entries) = client::properties::read(&Scratch::new().file(input)) {
         assert!(entries.is_sorted_by(|one, next| one.line < next.line));
     }
 }

@@ -47,12 +47,13 @@ broker.rack=${env:RACK}
 ";
 
 pub(super) fn run(input: &[u8]) {
-    let file = Scratch::holding(input);
+    let home = Scratch::new();
+    let file = home.file(input);
     if input.starts_with(JKS_MAGIC) {
-        _ = (TrustStore::read(&file.0, None), Identity::read(&file.0, None));
+        _ = (TrustStore::read(&file, None), Identity::read(&file, None));
     } else if input.starts_with(b"RULE") {
         _ = PrincipalRules::parse(&String::from_utf8_lossy(input));
-    } else if let Err(error) = Settings::load(Some(&file.0), &[], [("RACK".into(), "r".into())]) {
+    } else if let Err(error) = Settings::load(Some(&file), &[], [("RACK".into(), "r".into())]) {
         assert!(!error.to_string().contains(['\n', '\r']), "{error:?}");
     }
 }
@@ -71,7 +72,8 @@ pub(super) fn seeds() -> Vec<Vec<u8>> {
 #[test]
 fn the_seeds_are_valid() {
     for text in [CLUSTER, NUMBERS, PROVIDERS] {
-        let file = Scratch::holding(text.as_bytes());
-        Settings::load(Some(&file.0), &[], [("RACK".into(), "r".into())]).unwrap();
+        let home = Scratch::new();
+        let file = home.file(text.as_bytes());
+        Settings::load(Some(&file), &[], [("RACK".into(), "r".into())]).unwrap();
     }
 }
