@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 use protocol::{PartitionIndex, Str, TopicId};
 
 use super::checkpoint::{self, Checkpoint};
-use crate::host::{Entry, Host, Urgency};
+use crate::host::{Host, Urgency};
 use crate::stored::{self, DiskError, During};
 
 /// What the name of a directory in `log.dirs` says that it is.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum DirectoryName {
     Partition(Str, PartitionIndex),
-    /// Of a deleted topic, and to be removed.
+    /// Of a deleted topic or an unfinished creation, and to be removed.
     Deleted,
     /// Of no partition that this broker should have, and left for the operator.
     Stray,
@@ -39,29 +39,31 @@ pub(crate) async fn set_aside(
     path: &Path,
     suffix: &str,
 ) -> Result<PathBuf, DiskError> {
+    let aside = aside_path(host, path, suffix);
+    rename_durably(host, path, &aside).await.map(|()| aside)
+}
+
+pub(super) fn aside_path(host: &impl Host, path: &Path, suffix: &str) -> PathBuf {
     const NAME_CHARS_MAX: usize = 200;
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let name: String = name.chars().take(NAME_CHARS_MAX).collect();
-    let aside = path.with_file_name(format!("{name}.{:032x}-{suffix}", host.random()));
-    stored::with_room(host, async || host.rename(path, &aside).await.during("rename", path))
-        .await?;
-    stored::sync_parent(host, path, Urgency::Foreground).await?;
-    Ok(aside)
+    path.with_file_name(format!("{name}.{:032x}-{suffix}", host.random()))
+}
+
+/// Within one directory. If a kill comes before the sync, the next start makes up for it.
+pub(super) async fn rename_durably(
+    host: &impl Host,
+    from: &Path,
+    to: &Path,
+) -> Result<(), DiskError> {
+    stored::with_room(host, async || host.rename(from, to).await.during("rename", from)).await?;
+    stored::sync_parent(host, to, Urgency::Foreground).await
 }
 
 /// The topic whose replica a directory holds, if that can be told.
 pub(crate) async fn topic_id_in(host: &impl Host, path: &Path) -> Option<TopicId> {
     let stored = stored::load::<Checkpoint>(host, &path.join(checkpoint::FILE_NAME)).await;
     Some(stored.ok()??.topic_id)
-}
-
-/// Whether a directory has only what a creation that was cut short leaves.
-pub(crate) async fn was_never_written(host: &impl Host, path: &Path) -> bool {
-    let is_blank = |entry: &Entry| {
-        entry.len_bytes == Some(0)
-            || Path::new(&entry.name).file_stem().is_some_and(|it| it == checkpoint::FILE_NAME)
-    };
-    host.list(path).await.is_ok_and(|entries| entries.iter().all(is_blank))
 }
 
 /// Removes a directory and the files in it.

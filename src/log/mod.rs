@@ -54,9 +54,7 @@ pub(crate) use copy::{
     Interruption, LogCopy, Permit, WholeCopy, future_name, parse_future_name, supersedes,
 };
 pub(crate) use damage::OnBadBatch;
-pub(crate) use directory::{
-    DirectoryName, remove_directory, set_aside, topic_id_in, was_never_written,
-};
+pub(crate) use directory::{DirectoryName, remove_directory, set_aside, topic_id_in};
 pub(crate) use dump::dump_for;
 pub(crate) use epochs::EpochEnd;
 use epochs::Epochs;

@@ -2,8 +2,8 @@
 //!
 //! | Found | Means | Done |
 //! |---|---|---|
-//! | No checkpoint and no records | Creation was interrupted | Removed: there is no log |
-//! | No checkpoint, but records | An operator removed it | All is scanned, and only the last segment may be torn |
+//! | No checkpoint | An operator removed it | All is scanned, and only the last segment may be torn |
+//! | The same, and no records | The same | Removed: there is no log |
 //! | A checkpoint that cannot be read | Damage, or a later version | An error; nothing is touched |
 //! | Another topic's id | A deleted namesake | Set aside: there is no log |
 //! | The `unsettled` mark | A change was interrupted, and may not be on the disk | Synced as it is found |
@@ -22,12 +22,12 @@ use std::collections::{BTreeMap, VecDeque};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use bytes::Bytes;
 use protocol::{Offset, TopicId};
 
 use super::aborted::RecentAborts;
 use super::checkpoint::{self, Checkpoint};
 use super::clean::{finish_swap, remove_drafts};
+use super::directory::{aside_path, rename_durably};
 use super::health::{Health, Lock};
 use super::rebuild::{is_indexed, rebuild_indexes};
 use super::scan::{Leftovers, Lengths, Scan, trim_indexes};
@@ -41,25 +41,29 @@ use crate::stored::{self, DiskError, During};
 const URGENCY: Urgency = Urgency::Foreground;
 
 impl<H: Host> Log<H> {
-    /// Makes an empty log in a new directory.
+    /// Makes an empty log in a new directory, which gets its name last. So no crash leaves a
+    /// replica without a checkpoint, for which the journal could not tell it from its predecessor.
     pub(crate) async fn create(
         storage: &Rc<Storage<H>>,
         path: PathBuf,
         topic_id: TopicId,
     ) -> Result<Rc<Self>, DiskError> {
-        let create = async || storage.host.create_dir(&path).await.during("create", &path);
-        stored::with_room(&storage.host, create).await?;
-        // First, so that a directory with a checkpoint is known to have a lasting name.
-        stored::sync_parent(&storage.host, &path, URGENCY).await?;
-        let segment = Segment::create(storage, &path, Offset::ZERO).await?;
-        let journal_generation = storage.host.random() as u64;
-        let checkpoint = Checkpoint { topic_id, journal_generation, ..Checkpoint::default() };
-        let log = Self::new(storage, path, &checkpoint, [Rc::new(segment)].into());
-        log.checkpoint(log.capture(Bytes::new()), URGENCY).await?;
-        Ok(log)
+        let (host, draft) = (&storage.host, aside_path(&storage.host, &path, "delete"));
+        let create = async || host.create_dir(&draft).await.during("create", &draft);
+        stored::with_room(host, create).await?;
+        let first = Segment::create(storage, &draft, Offset::ZERO).await?.describe();
+        let (segments, journal_generation) = (vec![first.clone()], host.random() as u64);
+        let checkpoint =
+            Checkpoint { topic_id, segments, journal_generation, ..Checkpoint::default() };
+        checkpoint.save(host, &draft, URGENCY).await?;
+        rename_durably(host, &draft, &path).await?;
+        let segment = Segment::new(&path, first);
+        segment.named.set(true);
+        Ok(Self::new(storage, path, &checkpoint, [Rc::new(segment)].into()))
     }
 
-    /// Opens the log in an existing directory, once the journals have been replayed. With None, the directory is gone.
+    /// Opens the log in an existing directory, once the journals have been replayed. With None,
+    /// the directory is gone.
     pub(crate) async fn open(
         storage: &Rc<Storage<H>>,
         path: PathBuf,

@@ -8,7 +8,6 @@
 //! | A place that the checkpoint covers | It is synced, and may have been cleaned since | Skipped |
 //! | A segment that is shorter than its checkpoint says | Damage, which a hole would hide | Skipped |
 //! | No checkpoint that can be read | Damage, or an operator's repair | The newest generation in its own directory may extend the log |
-//! | The same, an empty log, and no first write for it | A new log, and the end of a predecessor | It is emptied again |
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -17,7 +16,7 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
-use protocol::{Offset, PartitionIndex, Str, TopicId};
+use protocol::{Str, TopicId};
 
 use super::FILE_PREFIX;
 use super::format::{Contents, LogName, Place, is_cut_short};
@@ -30,27 +29,22 @@ const URGENCY: Urgency = Urgency::Foreground;
 const CONCURRENT_LOGS: usize = 32;
 
 /// Replays and removes every journal file in `directories`. A log may have been moved from one of
-/// them to another. `topic_id_of` gives a topic's id, if this broker has that replica of it now.
+/// them to another. `topic_id_of` gives the id that a topic has now.
 pub(crate) async fn replay_journals(
     host: &impl Host,
     directories: &[PathBuf],
-    topic_id_of: impl Fn(&str, PartitionIndex) -> Option<TopicId>,
+    topic_id_of: impl Fn(&str) -> Option<TopicId>,
 ) -> Result<(), DiskError> {
     let files = find_files(host, directories).await?;
-    let (guesses, headless) = Default::default();
-    let replay = Replay { host, directories, topic_id_of, guesses, headless };
+    let replay = Replay { host, directories, topic_id_of, guesses: RefCell::default() };
     for ((_, path), &len_bytes) in files.iter().rev() {
         replay.file(path, len_bytes).await?;
-    }
-    for (path, _) in replay.headless.take().into_iter().filter(|(_, is_headless)| *is_headless) {
-        let file = host.open(&path, Open::Existing).await.during("open", &path)?;
-        host.truncate(&file, 0).await.during("truncate", &path)?;
-        host.sync(&file, URGENCY).await.during("sync", &path)?;
     }
     for (_, path) in files.keys() {
         host.remove_file(path).await.during("remove", path)?;
     }
     // Also for what an interrupted start removed: a torn tail is about to be cut and written anew.
+    // And for the name of a log that the last process had just created.
     for directory in directories {
         host.sync_dir(directory, URGENCY).await.during("sync", directory)?;
     }
@@ -108,11 +102,9 @@ struct Replay<'a, H, F> {
     topic_id_of: F,
     /// For the logs without a checkpoint: what was taken to be its generation and its end.
     guesses: RefCell<BTreeMap<PathBuf, (u64, Place)>>,
-    /// For each of those that was empty, by its segment: whether its first write is still missing.
-    headless: RefCell<BTreeMap<PathBuf, bool>>,
 }
 
-impl<H: Host, F: Fn(&str, PartitionIndex) -> Option<TopicId>> Replay<'_, H, F> {
+impl<H: Host, F: Fn(&str) -> Option<TopicId>> Replay<'_, H, F> {
     async fn file(&self, path: &Path, len_bytes: u64) -> Result<(), DiskError> {
         let file = self.host.open(path, Open::Existing).await.during("open", path)?;
         // Brings to light a failure of the kernel to write back what the last process left.
@@ -141,25 +133,19 @@ impl<H: Host, F: Fn(&str, PartitionIndex) -> Option<TopicId>> Replay<'_, H, F> {
         name: &LogName,
         writes: &[(Place, Bytes)],
     ) -> Result<(), DiskError> {
-        let Some(DirectoryName::Partition(topic, index)) = DirectoryName::parse(&name.directory)
-        else {
+        let Some(DirectoryName::Partition(topic, _)) = DirectoryName::parse(&name.directory) else {
             return Ok(());
         };
-        let is_current = (self.topic_id_of)(&topic, index) == Some(name.topic_id);
+        let is_current = (self.topic_id_of)(&topic) == Some(name.topic_id);
         for path in self.directories.iter().map(|directory| directory.join(&*name.directory)) {
             let may_guess = is_current && path.parent() == journal.parent();
             if let Some(from) = self.first_wanted(&path, name, may_guess).await? {
-                // The directory may be a new one whose creation was cut short. A segment of its
-                // predecessor would pass for the start of the log.
+                // The guess may be a predecessor's generation, whose segment would pass for the start
+                // of the log.
                 let may_add_segments = !self.guesses.borrow().contains_key(&path);
                 let count = writes.partition_point(|(place, _)| {
                     may_add_segments || place.base_offset <= from.base_offset
                 });
-                if !may_add_segments && from == (Place { base_offset: Offset::ZERO, position: 0 }) {
-                    let segment = segment::file_path(&path, from.base_offset, "log");
-                    *self.headless.borrow_mut().entry(segment).or_insert(true) &=
-                        writes.first().is_none_or(|(first, _)| *first != from);
-                }
                 self.write(&path, from, &writes[..count]).await?;
             }
         }

@@ -1,5 +1,7 @@
 //! Each hazard of the journal. `random` and `cleaning` run through it too.
 
+use std::collections::BTreeSet;
+
 use futures_util::future::join_all;
 
 use super::*;
@@ -31,14 +33,6 @@ impl Rig {
         names.map(|name| Path::new("/data").join(name)).collect()
     }
 
-    /// Deletes the log, and is killed before its successor has a checkpoint.
-    fn die_while_recreating(&mut self) {
-        self.run(set_aside(&self.host, Path::new(DIRECTORY), "delete")).unwrap();
-        self.create();
-        self.machine.remove(format!("{DIRECTORY}/checkpoint"));
-        self.restart(Crash::Kill);
-    }
-
     fn segment_batches(&self, base_offset: i64) -> usize {
         self.machine.read_file(file(base_offset, "log")).unwrap().len() / BATCH_BYTES
     }
@@ -58,24 +52,35 @@ fn the_small_appends_of_many_logs_share_a_write_and_a_sync() {
 }
 
 #[test]
-fn a_half_created_log_gets_no_later_segment_of_its_predecessor() {
+fn a_crash_at_any_step_of_a_creation_leaves_no_log_or_an_empty_one() {
+    let mut outcomes = BTreeSet::new();
+    for (steps, crash) in (0..12).flat_map(|it| [(it, Crash::Kill), (it, Crash::PowerCut)]) {
+        let mut rig = Rig::durable();
+        let predecessor = rig.create();
+        rig.trickle(&predecessor, 3);
+        rig.run(set_aside(&rig.host, predecessor.path(), "delete")).unwrap();
+        rig.machine.crash_after(steps, crash);
+        let created = rig.host.block_on(Log::create(&rig.storage, DIRECTORY.into(), TOPIC_ID));
+        rig.restart(crash);
+        let exists = rig.machine.list_dir(DIRECTORY).is_some();
+        if exists || created.is_some() {
+            assert_eq!(rig.open().end_offset(), Offset::ZERO, "after {steps} steps");
+        }
+        outcomes.insert((exists, created.is_some()));
+    }
+    assert_eq!(outcomes, [(false, false), (true, false), (true, true)].into());
+}
+
+#[test]
+fn a_log_without_its_checkpoint_gets_no_later_segment_of_its_predecessor() {
     let mut rig = Rig::journaled();
     let log = rig.create();
     rig.fill(&log, 20);
     rig.trickle(&log, 5);
-    rig.die_while_recreating();
-    assert!(rig.try_open().unwrap().is_none());
-}
-
-#[test]
-fn a_half_created_log_does_not_get_the_end_of_its_predecessor() {
-    let mut rig = Rig::journaled();
-    let log = rig.create();
-    rig.trickle(&log, 3);
-    assert!(rig.run(rig.storage.empty_journal()));
-    rig.trickle(&log, 3);
-    assert!(!rig.journals().is_empty());
-    rig.die_while_recreating();
+    rig.run(set_aside(&rig.host, log.path(), "delete")).unwrap();
+    rig.create();
+    rig.machine.remove(format!("{DIRECTORY}/checkpoint"));
+    rig.restart(Crash::Kill);
     assert!(rig.try_open().unwrap().is_none());
 }
 
@@ -161,7 +166,7 @@ fn a_log_that_was_moved_to_another_directory_gets_its_records() {
     rig.restart(Crash::Kill);
     rig.run(rig.host.rename("/other/topic-0".as_ref(), DIRECTORY.as_ref())).unwrap();
     let directories = ["/data", "/other"].map(PathBuf::from);
-    rig.run(replay_journals(&rig.host, &directories, |_, _| None)).unwrap();
+    rig.run(replay_journals(&rig.host, &directories, |_| None)).unwrap();
     rig.assert_holds(&rig.open(), 0..5);
 }
 
@@ -178,7 +183,7 @@ fn a_log_whose_checkpoint_was_removed_gets_its_latest_generation() {
 }
 
 #[test]
-fn an_unfinished_log_gets_nothing_from_another_directorys_journal() {
+fn a_log_without_its_checkpoint_gets_nothing_from_another_directorys_journal() {
     let mut rig = Rig::journaled();
     rig.machine.create_dirs("/other");
     rig.trickle(&rig.create_at("/other/topic-0"), 5);
@@ -186,7 +191,7 @@ fn an_unfinished_log_gets_nothing_from_another_directorys_journal() {
     rig.restart(Crash::Kill);
     rig.machine.remove(format!("{DIRECTORY}/checkpoint"));
     let directories = ["/data", "/other"].map(PathBuf::from);
-    rig.run(replay_journals(&rig.host, &directories, |_, _| Some(TOPIC_ID))).unwrap();
+    rig.run(replay_journals(&rig.host, &directories, |_| Some(TOPIC_ID))).unwrap();
     assert!(rig.try_open().unwrap().is_none());
 }
 

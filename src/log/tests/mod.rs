@@ -100,7 +100,7 @@ impl Rig {
         derived: &mut impl Replay,
     ) -> Result<Option<Rc<Log<SimHost>>>, DiskError> {
         if self.journal_bytes > 0 {
-            replay_journals(&self.host, &["/data".into()], |_, _| Some(TOPIC_ID)).await?;
+            replay_journals(&self.host, &["/data".into()], |_| Some(TOPIC_ID)).await?;
         }
         Log::open(
             &self.storage,

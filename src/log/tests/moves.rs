@@ -46,7 +46,7 @@ impl Rig {
     fn open_either(&self) -> Rc<Log<SimHost>> {
         self.run(async {
             let directories = ["/data".into(), "/other".into()];
-            replay_journals(&self.host, &directories, |_, _| Some(TOPIC_ID)).await.unwrap();
+            replay_journals(&self.host, &directories, |_| Some(TOPIC_ID)).await.unwrap();
             let is_moved = match [DIRECTORY, MOVED].map(|it| self.machine.list_dir(it).is_some()) {
                 [true, true] => {
                     let later = supersedes(&self.host, MOVED.as_ref(), DIRECTORY.as_ref());

@@ -154,6 +154,8 @@ impl Process {
         may_fail: bool,
     ) -> Result<Rc<Self>, DiskError> {
         let mut derived = Derived::default();
+        // As any start does, with or without a journal.
+        crate::stored::sync_parent(&rig.host, DIRECTORY.as_ref(), Urgency::Foreground).await?;
         let found = match rig.machine.list_dir(DIRECTORY) {
             Some(_) => rig.opening(&mut derived).await?,
             None => None,

@@ -23,7 +23,7 @@ pub(super) fn with_unvouched(batches: usize) -> Rig {
 }
 
 #[test]
-fn an_interrupted_creation_is_removed() {
+fn a_directory_with_neither_a_checkpoint_nor_records_is_removed() {
     let rig = Rig::new(0);
     rig.machine.write_file(file(0, "log"), b"");
     rig.machine.write_file(format!("{CHECKPOINT}.tmp"), b"SL");

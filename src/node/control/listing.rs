@@ -48,11 +48,7 @@ pub(super) async fn replay_journals(
         loop {
             let group = directories.online_logs().filter(|(_, it)| epoch_of(it) == epoch);
             let paths = Vec::from_iter(group.map(|(_, it)| it.mount.path.clone()));
-            let topic_id_of = |name: &str, index| {
-                let topic_id = image.topic(name)?.id;
-                let state = image.partition(PartitionId { topic_id, index })?;
-                state.replicas.contains(&own_id).then_some(topic_id)
-            };
+            let topic_id_of = |name: &str| image.topic(name).map(|topic| topic.id);
             let replayed = log::replay_journals(host, &paths, topic_id_of).await;
             if directories.bear(host, replayed).await?.is_some() {
                 break;

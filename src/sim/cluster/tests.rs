@@ -71,6 +71,7 @@ regressions! {
     a_half_created_replica_that_has_moved_away_gets_nothing_from_the_journal: 765704869005973,
     a_copy_of_a_cleaned_log_knows_its_first_epoch: 765704869006369,
     a_marker_that_is_being_written_is_no_difference_between_replicas: 765704869006481,
+    a_half_created_replica_gets_nothing_from_a_compacted_predecessor: 930000000052,
 }
 
 #[test]

@@ -53,12 +53,8 @@ impl<H: Host> Layout<H> {
         let id = image.topic(name).map(|topic| PartitionId { topic_id: topic.id, index });
         let has_moved =
             |&id: &_| image.partition(id).is_some_and(|it| it.has_removed(self.settings.node_id));
-        let is_that_one = async |id: PartitionId| match log::topic_id_in(&self.host, path).await {
-            Some(topic_id) => topic_id == id.topic_id,
-            None => log::was_never_written(&self.host, path).await,
-        };
         match id.filter(has_moved) {
-            Some(id) if is_that_one(id).await => {
+            Some(id) if log::topic_id_in(&self.host, path).await == Some(id.topic_id) => {
                 let aside = log::set_aside(&self.host, path, "delete").await?;
                 reconcile::remove_in_background(&self.host, aside);
                 Ok(())
