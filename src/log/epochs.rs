@@ -32,9 +32,9 @@ impl Epochs {
 
     /// Takes in a batch at `offset`, in a log that ended at `end_offset`.
     ///
-    /// Cleaning keeps a batch of every epoch, and the first of all but the log's first. So only that
-    /// one can have begun inside a gap. It is given the whole gap: a start that is too late would
-    /// hide a fork.
+    /// Cleaning keeps the last batch of every epoch, and the first of all but the log's first. So
+    /// only that one can have begun inside a gap. It is given the whole gap: a start that is too
+    /// late would hide a fork.
     pub(super) fn extend(&mut self, epoch: LeaderEpoch, offset: Offset, end_offset: Offset) {
         if epoch > self.last() {
             let offset = if self.starts.is_empty() { end_offset } else { offset };

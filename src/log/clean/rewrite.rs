@@ -5,7 +5,7 @@
 //! | A record | If it has no key, its transaction was aborted, or the map has a later one of its key |
 //! | A tombstone | Also once it has expired. The first clean that keeps it gives it its delete horizon. |
 //! | A marker | Once it has expired. It gets its horizon when no batch of its transaction is left. |
-//! | A batch without records | Unless it is its producer's last, its epoch's first or its segment's last |
+//! | A batch without records | Unless it is its epoch's first, or the last of its epoch, producer or segment |
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -62,8 +62,9 @@ impl<H: Host, O: Owner> Cleaning<'_, H, O> {
                     None => self.fate_of_records(segment, &batch).await?,
                 }
             };
-            let is_landmark =
-                self.begins_epoch(header, segment) || Some(header.next_offset()) == run_end;
+            let is_landmark = self.begins_epoch(header, segment)
+                || self.ends_epoch(header)
+                || Some(header.next_offset()) == run_end;
             let size_bytes = draft.segment.size_bytes();
             match fate {
                 Fate::Kept => draft.add(&batch, aborted).await?,
@@ -85,16 +86,21 @@ impl<H: Host, O: Owner> Cleaning<'_, H, O> {
         Ok(())
     }
 
-    /// A replica that copies the log learns where each epoch starts from its batches. It can do
-    /// without the start at offset 0 of the only epoch, of which the run's last batch stays.
+    /// A replica that copies the log learns where each epoch starts from its batches. It can only
+    /// do without one that starts at offset 0.
     fn begins_epoch(&mut self, header: &BatchHeader, segment: &Segment<H>) -> bool {
         match self.passed.epoch.replace(header.leader_epoch) {
             Some(last) => last != header.leader_epoch,
             None => {
                 segment.base_offset() > Offset::ZERO
-                    || self.log.epoch_at(Offset::ZERO) != Some(self.log.last_epoch())
+                    || self.log.epoch_at(Offset::ZERO) != Some(header.leader_epoch)
             }
         }
+    }
+
+    /// Wherever in the epoch the log comes to start, a copy still learns of it from this batch.
+    fn ends_epoch(&self, header: &BatchHeader) -> bool {
+        self.log.epoch_at(header.next_offset()) > Some(header.leader_epoch)
     }
 
     fn fate_of_marker(&self, header: &BatchHeader, has_data: bool) -> Fate {

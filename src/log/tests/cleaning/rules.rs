@@ -69,10 +69,10 @@ fn the_headers_that_others_need_stay_and_keep_their_markers() {
     let mut script = Script::new(0, "a=1 a=2 ^ a=3 a=4 7:a=5 7:abort a=6 8:a=7 / 8:abort");
     script.answers.producers_last.set(Offset(4));
     script.rig.run(script.cleaning()).unwrap();
-    assert_eq!(script.shown(), "0@ 2@ 4@ 5@abort 6@a=6 7@ 8@abort");
+    assert_eq!(script.shown(), "1@ 2@ 4@ 5@abort 6@a=6 7@ 8@abort");
     script.clean_after("z=1");
     script.wait_ms(5000);
-    assert_eq!(script.clean_after("z=2"), "0@ 2@ 4@ 5@abort 6@a=6 8@abort! 10@z=2");
+    assert_eq!(script.clean_after("z=2"), "1@ 2@ 4@ 5@abort 6@a=6 8@abort! 10@z=2");
     assert_eq!(script.aborted(0, 20), [(4, 5)]);
 }
 
@@ -80,12 +80,17 @@ fn the_headers_that_others_need_stay_and_keep_their_markers() {
 fn a_copy_of_a_cleaned_log_knows_where_its_epochs_end() {
     let mut leader = Script::new(0, "^ a=1 a=2");
     assert_eq!(leader.clean_after(""), "1@a=2");
-    leader.clean_after("^ a=3 a=4 ^ a=5 a=6 ^ a=7 a=8");
-    let copy = Script::new(0, "");
-    let copied = appended(&leader.rig.run(stored(&leader.log)).unwrap());
-    copy.rig.run(copy.log.append(&copied, &copy.rig.config)).unwrap();
-    for epoch in (0..6).map(LeaderEpoch) {
-        assert_eq!(copy.log.end_of_epoch(epoch), leader.log.end_of_epoch(epoch));
+    leader.clean_after("^ a=3 a=4 a=5 ^ a=6 a=7 ^ a=8 a=9");
+    for start in (0..9).map(Offset) {
+        leader.log.advance_start(start);
+        let copy = Script::new(0, "");
+        copy.rig.run(copy.log.truncate(start, |_| Bytes::new())).unwrap();
+        let mut copied = leader.rig.run(stored(&leader.log)).unwrap();
+        copied.retain(|batch| batch.header.base_offset >= start);
+        copy.rig.run(copy.log.append(&appended(&copied), &copy.rig.config)).unwrap();
+        for epoch in (0..6).map(LeaderEpoch) {
+            assert_eq!(copy.log.end_of_epoch(epoch), leader.log.end_of_epoch(epoch), "{start}");
+        }
     }
 }
 
