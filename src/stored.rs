@@ -103,8 +103,9 @@ impl DiskError {
 
     /// Whether the disk is to blame, and not its filling, one file's contents or a name.
     pub(crate) fn is_disk_fault(&self) -> bool {
-        use io::ErrorKind::{AlreadyExists, InvalidFilename, IsADirectory, NotADirectory};
-        let of_names = [AlreadyExists, InvalidFilename, IsADirectory, NotADirectory];
+        use io::ErrorKind::*;
+        let of_names =
+            [AlreadyExists, DirectoryNotEmpty, InvalidFilename, IsADirectory, NotADirectory];
         self.kind().is_some_and(|kind| !of_names.contains(&kind))
             && !self.is_full()
             && !self.is_damage()

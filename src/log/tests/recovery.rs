@@ -23,6 +23,14 @@ pub(super) fn with_unvouched(batches: usize) -> Rig {
 }
 
 #[test]
+fn a_creation_leaves_what_has_its_name_alone_and_does_not_blame_the_disk() {
+    let rig = Rig::with_log(3);
+    let created = rig.run(Log::create(&rig.storage, DIRECTORY.into(), TOPIC_ID));
+    assert!(created.is_err_and(|error| !error.is_disk_fault()));
+    rig.assert_holds(&rig.open(), 0..3);
+}
+
+#[test]
 fn a_directory_with_neither_a_checkpoint_nor_records_is_removed() {
     let rig = Rig::new(0);
     rig.machine.write_file(file(0, "log"), b"");
