@@ -1,6 +1,8 @@
 //! Kafka's limits on replicas that are catching up.
 
-use harness::eventually;
+use std::time::{Duration, Instant};
+
+use harness::{Metrics, eventually};
 use protocol::ErrorCode;
 use protocol::records::BatchBuilder;
 
@@ -25,7 +27,12 @@ fn a_follower_is_held_to_its_leaders_throttle_until_that_is_lifted() {
 fn check_throttle(side: &str, replica: &str) {
     let (rate, replicas) =
         ["rate", "replicas"].map(|it| format!("{side}.replication.throttled.{it}")).into();
-    let settings = [(&*rate, "1"), ("replica.fetch.max.bytes", "150000")];
+    let settings = [
+        (&*rate, "1"),
+        ("replica.fetch.max.bytes", "150000"),
+        // A follower then wants to hear of each new high watermark at once.
+        ("replica.selector.class", "org.apache.kafka.common.replica.RackAwareReplicaSelector"),
+    ];
     let mut cluster = start_cluster_with_controller(&settings);
     topics::create(&cluster, &[&[1, 2], &[1, 2]], &[(&replicas, replica)]);
     let write = |cluster: &harness::Cluster, partition, batches| {
@@ -47,6 +54,13 @@ fn check_throttle(side: &str, replica: &str) {
     eventually("the free partition has caught up", || cluster.partitions(TOPIC)[1].isr == [1, 2]);
     assert_eq!(cluster.partitions(TOPIC)[0].isr, [1]);
     assert!(stored(cluster.node(2), 0).len() < 2 * in_sync_bytes);
+
+    // Meanwhile its fetches wait, for 500 ms each.
+    let series = r#"shardlog_request_duration_seconds_count{api="FetchFollower"}"#;
+    let fetches = || Metrics::of(cluster.node(1)).get(series).unwrap();
+    let (began, before) = (Instant::now(), fetches());
+    eventually("more fetches", || fetches() >= before + 12.0);
+    assert!(began.elapsed() > Duration::from_millis(500));
 
     topics::set(&mut cluster.connect(), TOPIC, &replicas, "");
     assert_eq!(identical_replicas(&cluster, 0).len() as i64, 3 + BATCHES);

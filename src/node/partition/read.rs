@@ -226,8 +226,9 @@ impl<H: Host> Partition<H> {
 
     fn answer_follower(&self, id: BrokerId, item: &ReadItem, read: &mut Read<H::File>) -> Interest {
         let replica = self.replica.borrow();
-        read.is_urgent =
-            item.high_watermark < read.high_watermark || item.start_offset < read.start_offset;
+        // A follower's high watermark cannot pass its own end, however often it is told.
+        read.is_urgent = item.high_watermark < read.high_watermark.min(item.offset)
+            || item.start_offset < read.start_offset;
         // Nothing announces that a follower has become fit to join, or that a replica has synced.
         read.is_quiet &= !read.is_urgent && replica.state().isr.contains(&id);
         if self.is_compacted() {
