@@ -55,15 +55,6 @@ impl BatchBuilder {
         self
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.header.record_count == 0
-    }
-
-    /// Before compression.
-    pub fn size_bytes(&self) -> usize {
-        BatchHeader::BYTES + self.records.len()
-    }
-
     pub fn push(&mut self, timestamp_ms: i64, key: Option<&[u8]>, value: Option<&[u8]>) {
         let Self { header, records, body, .. } = self;
         if header.record_count == 0 {
