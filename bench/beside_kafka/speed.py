@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import statistics
 import subprocess
 import tempfile
 import time
@@ -9,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from . import echo
 from .certificate import Certificate
 from .cluster import Cluster
 from .output import (
@@ -119,8 +121,11 @@ class Runner:
             yield clusters
 
     def compare(self, clusters: Sequence[Cluster], workload: Workload) -> None:
-        measure = self.measure_each if workload.is_heavy else self.measure_in_turns
-        report = json.loads(self.results.combine(measure(clusters, workload), "--json"))
+        if workload.is_heavy:
+            files, notes = self.measure_each(clusters, workload), list[str]()
+        else:
+            files, notes = self.measure_in_turns(clusters, workload)
+        report = json.loads(self.results.combine(files, "--json"))
         runs = {run["label"]: run for run in report["runs"]}
         report["runs"] = []
         for kind in self.method.kinds:
@@ -129,6 +134,8 @@ class Runner:
                 key=lambda cluster: workload.merit(figures_of(runs[cluster.name])),
             )
             run = runs[best.name] | {"label": kind.value}
+            for note in notes:
+                add_note(run, note)
             if best.name != kind.value:
                 add_note(run, f"It ran{best.name.removeprefix(kind.value)}.")
             if not is_warm(best, figures_of(run)):
@@ -141,14 +148,20 @@ class Runner:
 
     def measure_in_turns(
         self, clusters: Sequence[Cluster], workload: Workload
-    ) -> list[Path]:
+    ) -> tuple[list[Path], list[str]]:
+        """Returns the rounds' files, and notes that hold for every broker."""
         for cluster in clusters:
             self.warm_up(cluster, workload)
-        return [
-            self.run_round(cluster, workload, self.method.round_seconds, "round")
-            for _ in range(self.method.rounds)
-            for cluster in clusters
-        ]
+        files, echoes_ms, seconds = [], [], self.method.round_seconds
+        for _ in range(self.method.rounds):
+            for cluster in clusters:
+                files.append(self.run_round(cluster, workload, seconds, "round"))
+            if rate := workload.echoes_per_second:
+                echoes_ms.append(echo.p99_ms(self.rig.broker_core, rate, seconds))
+        if not echoes_ms:
+            return files, []
+        p99 = number(statistics.median(echoes_ms))
+        return files, [f"A bare echo that took turns with them had a p99 of {p99} ms."]
 
     def measure_each(
         self, clusters: Sequence[Cluster], workload: Workload

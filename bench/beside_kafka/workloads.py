@@ -17,6 +17,8 @@ class Workload:
     # Its topic is slow to make and to delete, so all its rounds share one, and come last.
     is_heavy: bool = False
     uses_tls: bool = False
+    # Its rate, if a bare echo at that rate is to take turns with the brokers.
+    echoes_per_second: int = 0
 
     @property
     def headline(self) -> str:
@@ -43,7 +45,11 @@ SPEED = [
     Workload("fanout", PER_CPU_SECOND | END_TO_END_P99),
     Workload("replicated", PER_CPU_SECOND | PER_SECOND | PRODUCE_P99, brokers=3),
     Workload("durable", PER_SECOND | PRODUCE_P99),
-    Workload("latency", END_TO_END_P99 | {"end_to_end.p50": "end-to-end median, ms"}),
+    Workload(
+        "latency",
+        END_TO_END_P99 | {"end_to_end.p50": "end-to-end median, ms"},
+        echoes_per_second=5000,
+    ),
 ]
 
 TLS = [
