@@ -61,7 +61,8 @@ fn an_idle_partition_holds_no_descriptor() {
     let broker = start(&[]);
     let mut client = broker.connect();
     client.create_topic("idle", 8, &[]);
-    (0..8).for_each(|index| _ = client.append(("idle", index), noise(0, 5000)));
+    // Too large for the journal.
+    (0..8).for_each(|index| _ = client.append(("idle", index), noise(0, 20_000)));
     let holds_any = || descriptors(&broker).iter().any(|target| target.contains("/idle-"));
     assert!(holds_any());
     eventually("the files to be closed", || !holds_any());

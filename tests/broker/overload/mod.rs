@@ -39,7 +39,9 @@ impl Capped {
 
     fn start(settings: Settings<'_>) -> Self {
         let mut broker = Self::prepare(settings);
-        broker.restart();
+        // How much freed memory the allocator would keep for a second depends on the machine's load.
+        broker.spawn(broker.command().env("MIMALLOC_PURGE_DELAY", "0"));
+        broker.wait_until_serving();
         Self::watch(broker)
     }
 
