@@ -45,6 +45,11 @@ pub enum Error {
     UnknownVariant { path: String, of: &'static str, variant: i32 },
     #[error("the metadata in ZooKeeper ends at offset {end}, and this broker has seen {seen}")]
     Behind { end: u64, seen: u64 },
+    #[error(
+        "the metadata in ZooKeeper was rolled back, and differs from what this broker has seen at \
+         offset {seen}"
+    )]
+    Rewritten { seen: u64 },
     #[error("this cluster's metadata has left ZooKeeper for a quorum of the voters {voters:?}")]
     Left { voters: Vec<i32> },
     #[error(

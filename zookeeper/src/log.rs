@@ -7,6 +7,7 @@
 
 use bytes::Bytes;
 use futures_util::future::try_join_all;
+use protocol::records::crc32c;
 use protocol::{BrokerId, DecodeError};
 
 use crate::Error;
@@ -60,7 +61,18 @@ pub struct Entry {
     path: String,
 }
 
+/// Tells a batch from another that has been written at its offset after a restore.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Fingerprint {
+    epoch: i32,
+    crc: u32,
+}
+
 impl Entry {
+    pub(crate) fn fingerprint(&self) -> Option<Fingerprint> {
+        (!self.is_snapshot).then(|| Fingerprint { epoch: self.epoch, crc: crc32c(&self.records) })
+    }
+
     /// For one who cannot decode the records. Their checksum is right, so an unknown number was meant.
     pub fn undecodable(&self, error: DecodeError) -> Error {
         let path = self.path.clone();
@@ -82,6 +94,19 @@ impl Log {
     pub(crate) async fn open(tree: &Tree<'_>) -> Result<Self, Error> {
         let (head, version) = tree.read(HEAD).await?.ok_or_else(|| tree.missing(HEAD))?;
         Ok(Self { head, version })
+    }
+
+    /// Of the batch at `offset`, unless that has been trimmed.
+    pub(crate) async fn fingerprint(
+        &self,
+        tree: &Tree<'_>,
+        offset: u64,
+    ) -> Result<Option<Fingerprint>, Error> {
+        match self.head {
+            Head { end, .. } if end < offset => Err(Error::Behind { end, seen: offset }),
+            Head { trimmed, .. } if offset <= trimmed => Ok(None),
+            _ => Ok(read(tree, LOG, offset).await?.fingerprint()),
+        }
     }
 
     /// Some of the entries that follow `offset`, and none only at the end.

@@ -10,7 +10,7 @@ use futures_lite::future::or;
 use protocol::BrokerId;
 
 use crate::election::{Epoch, Seat};
-use crate::log::Log;
+use crate::log::{Fingerprint, Log};
 use crate::session::Sessions;
 use crate::tree::{CONTROLLER, HEAD, Tree, Watch};
 use crate::{Belonging, Candidate, Config, Entry, Error, Listing, founding, listing};
@@ -72,6 +72,9 @@ struct Member {
     /// Of the last entry, and the last election, that were reported.
     offset: u64,
     election: Election,
+    fingerprint: Option<Fingerprint>,
+    /// The log has lacked that entry, and has not been seen to have it since.
+    doubts_log: bool,
     /// The append that is under way, or whose answer was lost.
     unsettled: Option<Unsettled>,
     listing: Option<(Listing, Option<oneshot::Sender<()>>)>,
@@ -109,6 +112,8 @@ pub fn start(
         has_got_through: false,
         offset: 0,
         election: Election::default(),
+        fingerprint: None,
+        doubts_log: false,
         unsettled: None,
         listing: None,
         deposed: None,
@@ -136,6 +141,9 @@ impl Member {
     async fn serve(&mut self, tree: &Tree<'_>) -> Result<(), Error> {
         let cluster_id = Some(founding::enter(tree, &self.belonging).await?);
         self.belonging = Belonging { cluster_id, founding: None };
+        if self.offset > 0 {
+            self.check_history(tree).await?;
+        }
         self.catch_up(tree).await?;
         if tree.config.set_acl && !self.has_got_through {
             founding::restrict(tree).await?;
@@ -238,6 +246,17 @@ impl Member {
         }
     }
 
+    /// A log that has been rolled back may have grown again, and must not be joined to the old one.
+    async fn check_history(&mut self, tree: &Tree<'_>) -> Result<(), Error> {
+        tree.catch_up().await?;
+        let found = Log::open(tree).await?.fingerprint(tree, self.offset).await;
+        self.doubts_log |= matches!(found, Err(Error::Behind { .. }));
+        if let Some((found, own)) = found?.zip(self.fingerprint) {
+            self.doubts_log = found != own;
+        }
+        if self.doubts_log { Err(Error::Rewritten { seen: self.offset }) } else { Ok(()) }
+    }
+
     async fn catch_up(&mut self, tree: &Tree<'_>) -> Result<Log, Error> {
         let mut log = Log::open(tree).await?;
         if !log.head.voters.is_empty() {
@@ -253,8 +272,9 @@ impl Member {
 
     async fn deliver(&mut self, entry: Entry, wants_snapshot: bool) {
         let Entry { offset, epoch, is_snapshot, .. } = entry;
+        let fingerprint = entry.fingerprint();
         self.report(Event::Entry(entry)).await;
-        self.offset = offset;
+        (self.offset, self.fingerprint) = (offset, fingerprint);
         if let Some(append) = self.unsettled.take_if(|append| append.offset <= offset)
             && (append.offset, append.epoch, is_snapshot) == (offset, epoch, false)
         {

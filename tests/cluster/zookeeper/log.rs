@@ -120,3 +120,36 @@ fn a_damaged_or_missing_batch_keeps_a_broker_from_starting() {
     chroot.set(BATCH, &sound).unwrap();
     broker.restart();
 }
+
+#[test]
+fn a_running_broker_does_not_follow_a_log_that_has_been_rolled_back_and_has_grown_again() {
+    const HEAD: &str = "/shardlog/head";
+    let chroot = Ensemble::shared().new_chroot();
+    let mut broker = lone_broker(&chroot);
+    broker.restart();
+    let create = |name| {
+        let topics = vec![counted(name, 1, 1)];
+        let request = CreateTopicsRequest { topics, timeout_ms: 60_000, validate_only: false };
+        broker.connect().call_latest(&request).topics[0].error_code
+    };
+    let old_head = chroot.get(HEAD).unwrap();
+    assert_eq!(create("lost"), ErrorCode::NONE);
+    let head = chroot.get(HEAD).unwrap();
+    let mut batches = chroot.children("/shardlog/log");
+    batches.sort();
+    let [.., other, last] = &batches[..] else { panic!("{batches:?}") };
+    let [other, last] = [other, last].map(|name| format!("/shardlog/log/{name}"));
+    let sound = chroot.get(&last).unwrap();
+
+    chroot.set(HEAD, &old_head).unwrap();
+    chroot.delete("/controller").unwrap();
+    broker.wait_for_line("and this broker has seen");
+    chroot.set(&last, &chroot.get(&other).unwrap()).unwrap();
+    chroot.set(HEAD, &head).unwrap();
+    broker.wait_for_line("was rolled back");
+    assert_eq!(chroot.text("/controller"), None);
+
+    chroot.set(&last, &sound).unwrap();
+    eventually("its election", || chroot.text("/controller").is_some());
+    assert_eq!(create("later"), ErrorCode::NONE);
+}
