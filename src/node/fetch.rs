@@ -14,6 +14,7 @@ use super::partition::{Read, ReadItem, Reader, Reading, Watch};
 use super::scatter::Refusable;
 use super::shard::Shard;
 use super::view::{Target, View};
+use crate::config::Rate;
 use crate::host::{Host, Piece};
 
 /// How many segment files one reply may take from each shard. The other partitions wait their turn.
@@ -62,6 +63,10 @@ impl<H: Host> Shard<H> {
             let answered = self.host.stamp();
             spent.add_read(answered.micros_since(asked), reads.iter().map(|read| read.disk_us));
             let bytes = keep_limits(plan, &wanted, &mut reads);
+            let cut_bytes = |read: &Read<_>| read.throttled_bytes.saturating_sub(read.fetched.len);
+            if let unsent_bytes @ 1.. = reads.iter().map(cut_bytes).sum::<usize>() {
+                self.refund(Rate::Leader, unsent_bytes);
+            }
 
             let is_urgent = reads.iter().any(|read| read.is_urgent || read.fetched.has_more);
             let waits = may_wait && !is_urgent && bytes < plan.bytes_min;

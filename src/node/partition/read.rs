@@ -93,6 +93,8 @@ pub(crate) struct Read<F> {
     /// What this adds to the buffers that the reply keeps alive.
     pub(in crate::node) held_bytes: usize,
     pub(in crate::node) disk_us: u32,
+    /// What the leader's throttle has been charged for it.
+    pub(in crate::node) throttled_bytes: usize,
 }
 
 impl<F> Refusable for Read<F> {
@@ -113,6 +115,7 @@ impl<F> Refusable for Read<F> {
             is_quiet: false,
             held_bytes: 0,
             disk_us: 0,
+            throttled_bytes: 0,
         }
     }
 }
@@ -168,7 +171,8 @@ pub(in crate::node) async fn read<H: Host>(
             read.held_bytes = allowance.held_bytes - held_before;
             bytes += read.fetched.len;
             if is_throttled {
-                shard.spend(Rate::Leader, read.fetched.len);
+                read.throttled_bytes = read.fetched.len;
+                shard.spend(Rate::Leader, read.throttled_bytes);
             }
             partition.count_read(read.fetched.len);
         }
