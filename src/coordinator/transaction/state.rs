@@ -102,12 +102,15 @@ impl Transaction {
         })?;
         let partitions = record.transaction_partitions.into_iter().flatten();
         let known = |id| Some(id).filter(|&id| id != ProducerId::NONE);
+        let is_v2 = record.client_transaction_version >= 2;
+        // Kafka's records name a previous id even where no request can have bumped the epoch.
+        let follows_bump = phase == Phase::Empty || is_v2 && phase != Phase::Ongoing;
         Ok(Self {
             producer: Producer { id: record.producer_id, epoch: record.producer_epoch },
-            previous_id: known(record.previous_producer_id),
+            previous_id: known(record.previous_producer_id).filter(|_| follows_bump),
             next_id: known(record.next_producer_id),
             phase,
-            is_v2: record.client_transaction_version >= 2,
+            is_v2,
             partitions: partitions
                 .map(|it| (it.topic, it.partition_ids.into_iter().collect()))
                 .collect(),

@@ -27,6 +27,9 @@ fn a_zombie_cannot_abort_its_successors_transaction() {
     let successor = rig.call(init(ID, None)).unwrap();
     rig.call(add(successor, &[0], V1));
     assert_eq!(rig.call(init(ID, Some(zombie))), Err(E::PRODUCER_FENCED));
+    // As Kafka writes it.
+    rig.rewrite(|transaction| transaction.previous_id = Some(zombie.id));
+    assert_eq!(rig.call(init(ID, Some(zombie))), Err(E::PRODUCER_FENCED));
     assert_eq!(rig.phase(), Phase::Ongoing);
 }
 

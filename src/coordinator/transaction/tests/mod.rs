@@ -69,8 +69,13 @@ impl Rig {
 
     /// Moves [`ID`] to its last epoch, by its record and without 32,766 bumps.
     fn exhaust(&mut self) -> Producer {
+        self.rewrite(|transaction| transaction.producer.epoch = state::LAST_EPOCH)
+    }
+
+    /// Has a new coordinator find a changed record of [`ID`].
+    fn rewrite(&mut self, change: impl FnOnce(&mut state::Transaction)) -> Producer {
         let mut transaction = self.state().store[ID].clone();
-        transaction.producer.epoch = state::LAST_EPOCH;
+        change(&mut transaction);
         let key = TransactionLogKey { transactional_id: ID.into() }.encode();
         let value = TransactionLogKey::encode_value(&transaction.to_record(), 1);
         let mut builder = protocol::records::BatchBuilder::default();
