@@ -21,7 +21,12 @@ pub(crate) enum DirectoryName {
 impl DirectoryName {
     pub(crate) fn parse(name: &str) -> Option<Self> {
         match name.rsplit_once('-')? {
-            (_, "delete") => Some(Self::Deleted),
+            // A name that an operator has chosen may end the same way.
+            (rest, "delete") => {
+                let (_, random) = rest.rsplit_once('.')?;
+                let is_ours = random.len() == 32 && random.bytes().all(|it| it.is_ascii_hexdigit());
+                is_ours.then_some(Self::Deleted)
+            }
             (_, "stray") => Some(Self::Stray),
             (topic, digits) => {
                 let index =

@@ -31,6 +31,16 @@ fn a_creation_leaves_what_has_its_name_alone_and_does_not_blame_the_disk() {
 }
 
 #[test]
+fn only_a_name_that_the_broker_has_given_is_of_a_deleted_replica() {
+    use crate::log::{DirectoryName, set_aside};
+    let rig = Rig::with_log(0);
+    let aside = rig.run(set_aside(&rig.host, DIRECTORY.as_ref(), "delete")).unwrap();
+    let name = aside.file_name().unwrap().to_str().unwrap();
+    assert_eq!(DirectoryName::parse(name), Some(DirectoryName::Deleted));
+    assert_eq!(["topic-0.do-not-delete", "to-delete"].map(DirectoryName::parse), [None, None]);
+}
+
+#[test]
 fn a_directory_with_neither_a_checkpoint_nor_records_is_removed() {
     let rig = Rig::new(0);
     rig.machine.write_file(file(0, "log"), b"");
