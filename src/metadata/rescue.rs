@@ -40,6 +40,8 @@ pub(crate) fn after_rescue(image: &Image) -> Vec<Record> {
             _ => {}
         }
     }
+    // One broker's release from an earlier hold would go before this one.
+    records.retain(|record| !matches!(record, Record::Config(it) if it.name == RESCUE_HOLD));
     records.push(ConfigTarget::Cluster.record(&RESCUE_HOLD.into(), Some(&"true".into())));
     records
 }
@@ -76,6 +78,8 @@ mod tests {
         let broker = Broker { id: ids[0], status: BrokerStatus::Active, ..Broker::default() };
         let (mut before, mut after) = (Image::default(), Image::default());
         topic.records().chain([Record::Broker(broker)]).for_each(|record| before.apply(&record));
+        let released = Some("false".into());
+        before.apply(&ConfigTarget::Broker(ids[0]).record(&RESCUE_HOLD.into(), released.as_ref()));
         after_rescue(&before).iter().for_each(|record| after.apply(record));
 
         let rescued = after.topic("a").unwrap();
@@ -93,7 +97,7 @@ mod tests {
         assert_eq!((broker.status, broker.epoch.0), (BrokerStatus::Fenced, 1_000_000));
         assert!(after.next_producer_id() > 1 << 32 && after.last_generated_broker_id().0 > 100_000);
 
-        let settings = Settings::for_tests(&[("log.retention.bytes", "1")]);
+        let settings = Settings::for_tests(&[("node.id", "1"), ("log.retention.bytes", "1")]);
         let (layers, configs) = (after.layers(&settings), &rescued.configs);
         let config = layers.topic_config(configs);
         assert_eq!((config.retention_ms, config.retention_bytes), (None, None));
