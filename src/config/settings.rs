@@ -245,7 +245,8 @@ impl Settings {
             num_partitions: get("num.partitions").integer(),
             default_replication_factor: get("default.replication.factor").integer(),
             request_bytes_max: get("socket.request.max.bytes").integer(),
-            fetch_bytes_max: get("fetch.max.bytes").integer(),
+            // A frame's size has 31 bits, and its records are not all of it.
+            fetch_bytes_max: get("fetch.max.bytes").integer::<usize>().min(1 << 30),
             fetch_session_slots: get("max.incremental.fetch.session.cache.slots").integer(),
             partitions_per_describe_max: get("max.request.partition.size.limit").integer(),
             connection_idle_max: get("connections.max.idle.ms")

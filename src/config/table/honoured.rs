@@ -112,7 +112,7 @@ pub(super) const SECTIONS: &[Section] = &[
         int("socket.request.max.bytes").or("104857600").at_least(1)
             .help("The largest request. A larger one closes its connection."),
         int("fetch.max.bytes").or("57671680").at_least(1024)
-            .help("The most record bytes in the answer to a fetch, except that the first batch is always whole."),
+            .help("The most record bytes in the answer to a fetch, except that the first batch is always whole. More than 1 GiB counts as that."),
         int("max.incremental.fetch.session.cache.slots").or("1000").at_least(0)
             .help("The most fetch sessions that are kept."),
         int("max.request.partition.size.limit").or("2000").at_least(1)
