@@ -148,10 +148,15 @@ impl Producers {
     /// Whether a replica that copies the log needs this batch's header to know its producer, or to
     /// tell a retry of it. A transaction has ended before it is cleaned, so none of it is retried.
     pub(super) fn needs(&self, header: &BatchHeader) -> bool {
-        self.by_id.get(&header.producer_id).is_some_and(|producer| match producer.recent.last() {
-            Some(last) if header.is_transactional() => last.base_offset == header.base_offset,
-            Some(_) => producer.recent.iter().any(|it| it.base_offset == header.base_offset),
-            None => header.is_control() && header.producer_epoch == producer.epoch,
+        let id = header.producer_id;
+        // What is not committed may never reach that replica.
+        let committed = self.undo.iter().find(|it| it.id == id).and_then(|it| it.before.as_ref());
+        self.by_id.get(&id).into_iter().chain(committed).any(|producer| {
+            match producer.recent.last() {
+                Some(last) if header.is_transactional() => last.base_offset == header.base_offset,
+                Some(_) => producer.recent.iter().any(|it| it.base_offset == header.base_offset),
+                None => header.is_control() && header.producer_epoch == producer.epoch,
+            }
         })
     }
 

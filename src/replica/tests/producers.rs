@@ -136,3 +136,17 @@ fn compaction_keeps_the_header_of_every_batch_that_may_be_retried() {
         |first| rig.replica.is_needed_by_producer(&placed(sequenced(0, first), first.into(), 0));
     assert_eq!([0, 2, 10].map(is_kept), [false, true, true]);
 }
+
+#[test]
+fn compaction_keeps_the_last_committed_header_behind_five_that_may_be_lost() {
+    let mut rig = Rig::led_by(1, &[1]);
+    (0..6).for_each(|batch| _ = rig.accept(sequenced(0, batch * 2)));
+    rig.survive();
+    (6..11).for_each(|batch| _ = rig.accept(sequenced(0, batch * 2)));
+    let is_kept = |rig: &Rig, first| {
+        rig.replica.is_needed_by_producer(&placed(sequenced(0, first), first.into(), 0))
+    };
+    assert_eq!((rig.committed(), is_kept(&rig, 0), is_kept(&rig, 10)), (12, false, true));
+    rig.survive();
+    assert!(!is_kept(&rig, 10));
+}
