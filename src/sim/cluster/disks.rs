@@ -31,9 +31,12 @@ impl Cluster {
             let replicas = &ledger.state.replicas;
             for &broker in replicas.iter().filter(|_| replicas.len() > 1 && !ledger.is_deleted) {
                 let batches = self.batches_in_files(broker, id).into_iter();
-                let is_fit = |it: &Batch| {
-                    it.header.next_offset() <= ledger.committed && !it.records.is_empty()
-                };
+                // The metadata may not know yet that another has been wiped.
+                let others = replicas.iter().filter(|&&other| other != broker);
+                let copies = others.flat_map(|&other| self.batches_in_files(other, id));
+                let copied = copies.map(|(.., batch)| batch.header.next_offset()).max();
+                let end = ledger.committed.min(copied.unwrap_or_default());
+                let is_fit = |it: &Batch| it.header.next_offset() <= end && !it.records.is_empty();
                 candidates.extend(batches.filter(|it| is_fit(&it.2)).map(|it| (broker, id, it)));
             }
         }

@@ -72,6 +72,8 @@ regressions! {
     a_copy_of_a_cleaned_log_knows_its_first_epoch: 765704869006369,
     a_marker_that_is_being_written_is_no_difference_between_replicas: 765704869006481,
     a_half_created_replica_gets_nothing_from_a_compacted_predecessor: 930000000052,
+    the_only_copy_that_a_wipe_has_left_does_not_rot: 960000000756,
+    a_copy_knows_a_producer_whose_last_five_batches_are_not_committed: 960000000964,
 }
 
 #[test]
