@@ -105,7 +105,7 @@ fn metadata_log() -> Vec<u8> {
         framed(15, ProducerIdsRecord { next_producer_id: ProducerId(1000), ..Default::default() }),
     ];
     let mut builder = BatchBuilder::default();
-    records.iter().for_each(|record| _ = builder.push(0, None, Some(record)));
+    records.iter().for_each(|record| builder.push(0, None, Some(record)));
     let mut batch = builder.finish();
     batch.header.leader_epoch = LeaderEpoch(1);
     batch.to_bytes().into()
