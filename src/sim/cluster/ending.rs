@@ -83,6 +83,13 @@ impl Cluster {
         })
     }
 
+    /// A busy operator may leave no moment without a move.
+    pub(super) fn check_in_sync_but_for_moves(&self) -> Result<(), String> {
+        self.check_partitions(|Ledger { state, .. }| {
+            state.origin().all(|id| state.isr.contains(&id))
+        })
+    }
+
     fn check_committed(&self) -> Result<(), String> {
         self.check_in_sync()?;
         self.check_partitions(|Ledger { state, replicas, .. }| {

@@ -119,7 +119,7 @@ impl Cluster {
 
     fn restart_in_turn(&mut self) {
         for _ in 0..self.rng.usize(3..=8) {
-            self.run_until("all is in sync", |cluster| cluster.check_in_sync());
+            self.run_until("all is in sync", Self::check_in_sync_but_for_moves);
             let (rest, place) = (self.rng.u64(..1000), self.rng.usize(..self.nodes.len()));
             self.run_for(Duration::from_millis(rest));
             self.end_process(place, Ending::Stop);

@@ -28,6 +28,7 @@ pub(super) struct Ledger {
     pub(super) history: History,
     pub(super) is_deleted: bool,
     pub(super) has_lost_files: bool,
+    pub(super) has_bad_disks: bool,
     /// A replica has had a batch go bad.
     pub(super) has_rotted: bool,
     /// The greatest high watermark that any leader has had.
@@ -111,10 +112,11 @@ impl Ledger {
         self.balancers_moves += usize::from(new.is_balancers_move() && !old.is_moving());
         let is_clean = old.isr.contains(&new.leader) || old.eligible.contains(&new.leader);
         self.has_unclean_election |= new.leader != BrokerId::NONE && !is_clean;
-        // Such a replica is dropped when its disk fails, and so is never shown as offline.
-        let is_passing = old.adding.contains(&old.leader) && old.removing.contains(&old.leader);
+        // A move may drop a replica as its disk fails, and it is then never shown as offline.
+        let may_have_failed =
+            (self.has_bad_disks || self.has_lost_files) && !new.replicas.contains(&old.leader);
         let was_handed_over = is_election
-            && (!is_passing || old.successor == new.leader)
+            && !may_have_failed
             && image.broker(old.leader).is_some_and(|it| it.status != BrokerStatus::Fenced)
             && !new.offline.contains(&old.leader);
         let term = Term { leader: new.leader, was_handed_over, ..Term::default() };

@@ -151,6 +151,7 @@ impl Monitor {
             if before.partition(id) != Some(state) {
                 tracing::debug!(target: "simulation", "{} is {}", ledger.name, describe(state));
                 ledger.has_lost_files = self.has_lost_files;
+                ledger.has_bad_disks = self.has_bad_disks;
                 ledger.decide(state, image);
             }
         }

@@ -74,6 +74,8 @@ regressions! {
     a_half_created_replica_gets_nothing_from_a_compacted_predecessor: 930000000052,
     the_only_copy_that_a_wipe_has_left_does_not_rot: 960000000756,
     a_copy_knows_a_producer_whose_last_five_batches_are_not_committed: 960000000964,
+    a_rolling_restart_does_not_wait_for_a_busy_operator: 970000003447,
+    a_leader_whose_disk_fails_as_it_moves_away_has_not_handed_over: 970000004338,
 }
 
 #[test]
