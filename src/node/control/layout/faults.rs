@@ -89,6 +89,12 @@ impl<H: Host> Layout<H> {
         for (id, fault) in self.faults.clone() {
             match fault {
                 Fault::Broken(path) if is_replaceable(id) => self.set_aside(id, path).await,
+                // It was the only replica, and an operator has since had another elected.
+                Fault::Lost(None)
+                    if is_replaceable(id) && self.mailboxes.disks.offline_count() == 0 =>
+                {
+                    self.faults.insert(id, Fault::Vacant);
+                }
                 Fault::Vacant
                     if self.has_room()
                         && image.partition(id).is_some_and(|it| !it.offline.contains(&own_id)) =>
