@@ -18,6 +18,7 @@ use protocol::{Offset, PartitionIndex, TopicId};
 
 use super::checkpoint::Checkpoint;
 use super::cursor::Cursor;
+use super::directory::rename_durably;
 use super::index::{Entry, Index};
 use super::segment::{self, Segment};
 use super::{Log, Storage, sparse};
@@ -192,10 +193,8 @@ impl<H: Host> WholeCopy<H> {
     /// may go on, but only once [`Self::disown`] has succeeded.
     pub(crate) async fn replace(&self) -> Result<Rc<Log<H>>, DiskError> {
         let Self { log, checkpoint, .. } = self;
-        let (host, path) = (log.host(), self.named_path());
-        let rename = async || host.rename(&self.path, &path).await.during("rename", &self.path);
-        stored::with_room(host, rename).await?;
-        stored::sync_parent(host, &path, URGENCY).await?;
+        let path = self.named_path();
+        rename_durably(log.host(), &self.path, &path).await?;
         log.close().await;
         let segment = |synced: &_| Rc::new(Segment::new(&path, Clone::clone(synced)));
         let segments = checkpoint.segments.iter().map(segment).collect();

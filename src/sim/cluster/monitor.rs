@@ -5,6 +5,7 @@ use std::fmt::Arguments;
 use std::sync::Arc;
 
 use protocol::{BrokerId, LeaderEpoch};
+use tracing::Level;
 
 use super::groups::Group;
 use super::history::record_id;
@@ -83,7 +84,7 @@ impl Monitor {
         }
         for (partition, batch) in self.inspector.batches() {
             let (ledger, header) = (self.ledger(partition), &batch.header);
-            if header.is_transactional() {
+            if header.is_transactional() && tracing::enabled!(target: "simulation", Level::DEBUG) {
                 let (name, offset, marker) = (&ledger.name, header.base_offset, batch.marker());
                 let (id, epoch) = (header.producer_id, header.producer_epoch);
                 let record = batch.to_records().ok().and_then(|all| record_id(all.first()?));
