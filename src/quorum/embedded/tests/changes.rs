@@ -59,6 +59,24 @@ impl Rig {
 }
 
 #[test]
+fn a_slow_snapshot_is_taken_from_a_leader_that_is_no_founder() {
+    let mut rig = Rig::with_spares(1, 2, 4);
+    rig.nodes[3].config.bootstrap = Vec::from_iter(rig.nodes[2].config.address.clone());
+    (0..3).for_each(|index| rig.start(index));
+    rig.commit(0);
+    assert_eq!([rig.add(2), rig.remove(0), rig.remove(1)], [Ok(()); 3]);
+    (0..2).for_each(|index| rig.machine(index).kill());
+    (0..4).for_each(|_| rig.commit(3 << 20));
+    let (offset, began) = (rig.view(2).offset, rig.world.elapsed());
+    assert!(rig.raft(2).records_after(MetadataOffset(0), 0).is_none());
+
+    rig.world.change_conditions(|conditions| conditions.socket_buffer_bytes = 64);
+    rig.start(3);
+    rig.wait("the snapshot", || (rig.view(3).offset >= offset).then_some(()));
+    assert!(rig.world.elapsed() > began + 2 * ELECTION_TIMEOUT, "it was not slow");
+}
+
+#[test]
 fn every_voter_can_be_replaced_and_the_new_ones_find_each_other_again() {
     let rig = Rig::with_spares(1, 3, 6);
     (0..3).for_each(|index| rig.start(index));

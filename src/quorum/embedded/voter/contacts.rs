@@ -44,7 +44,9 @@ impl Voter {
         let is_member = |id: &BrokerId| membership.nodes.contains_key(id);
         let (founder_ids, patience) = (self.config.founder_ids(), self.config.election_timeout);
         self.peers.retain(|id, peer| {
-            is_member(id) || founder_ids.contains(id) || peer.is_heard(now, patience)
+            // A leader's status waits behind its snapshot, however long that takes.
+            let may_lead = peer.status.is_leader && peer.heard_at.is_some();
+            is_member(id) || founder_ids.contains(id) || may_lead || peer.is_heard(now, patience)
         });
 
         let configured = self.config.voters.iter().chain(&self.found);
