@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use bytes::{Buf, Bytes};
+use bytes::Buf;
 use protocol::BrokerId;
 use protocol::records::{Batch, BatchHeader};
 
@@ -83,18 +83,13 @@ impl Cluster {
         let (node, monitor) = (&self.nodes[broker.0 as usize - 1], self.shared.monitor.borrow());
         let (ledger, mut found) = (&monitor.ledgers[&id], Vec::new());
         let start = ledger.replicas.get(&broker).map(|seen| seen.start_offset);
-        for directory in node.log_dirs().iter().map(|directory| directory.join(&ledger.name)) {
-            let entries = node.machine.list_dir(&directory).unwrap_or_default();
-            let paths = entries.into_iter().map(|entry| directory.join(entry.name));
-            for path in paths.filter(|path| path.extension().is_some_and(|it| it == "log")) {
-                let mut bytes = Bytes::from(node.machine.read_file(&path).expect("it is listed"));
-                let len = bytes.len();
-                while let Some(batch) = Batch::parse(bytes.clone()) {
-                    let (position, is_within) =
-                        (len - bytes.len(), Some(batch.header.base_offset) >= start);
-                    bytes.advance(batch.header.size_bytes());
-                    found.extend(is_within.then(|| (path.clone(), position, batch)));
-                }
+        for (path, mut bytes) in node.segments(&ledger.name) {
+            let len = bytes.len();
+            while let Some(batch) = Batch::parse(bytes.clone()) {
+                let (position, is_within) =
+                    (len - bytes.len(), Some(batch.header.base_offset) >= start);
+                bytes.advance(batch.header.size_bytes());
+                found.extend(is_within.then(|| (path.clone(), position, batch)));
             }
         }
         found

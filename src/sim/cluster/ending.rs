@@ -215,17 +215,12 @@ impl Cluster {
     /// What a broker's segment files hold of these offsets.
     fn stored_batches(&self, broker: BrokerId, name: &str, offsets: Range<Offset>) -> Vec<Batch> {
         let (node, mut batches) = (&self.nodes[broker.0 as usize - 1], Vec::new());
-        for directory in node.log_dirs().iter().map(|directory| directory.join(name)) {
-            let entries = node.machine.list_dir(&directory).unwrap_or_default();
-            let paths = entries.into_iter().map(|entry| directory.join(entry.name));
-            for path in paths.filter(|path| path.extension().is_some_and(|it| it == "log")) {
-                let mut bytes = Bytes::from(node.machine.read_file(&path).expect("it is listed"));
-                while let Some(batch) = Batch::parse(bytes.clone()) {
-                    bytes.advance(batch.header.size_bytes());
-                    batches.extend(offsets.contains(&batch.header.last_offset()).then_some(batch));
-                }
-                assert!(bytes.is_empty(), "{path:?} of broker {broker} holds more than batches");
+        for (path, mut bytes) in node.segments(name) {
+            while let Some(batch) = Batch::parse(bytes.clone()) {
+                bytes.advance(batch.header.size_bytes());
+                batches.extend(offsets.contains(&batch.header.last_offset()).then_some(batch));
             }
+            assert!(bytes.is_empty(), "{path:?} of broker {broker} holds more than batches");
         }
         batches
     }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use fastrand::Rng;
 use futures_channel::oneshot;
 use protocol::BrokerId;
@@ -52,6 +53,19 @@ impl Node {
 
     pub(super) fn log_dirs(&self) -> &[PathBuf] {
         &self.settings.log_dirs
+    }
+
+    /// A partition's segment files in all directories, with their contents.
+    pub(super) fn segments(&self, name: &str) -> Vec<(PathBuf, Bytes)> {
+        let paths = self.log_dirs().iter().map(|it| it.join(name)).flat_map(|directory| {
+            let entries = self.machine.list_dir(&directory).unwrap_or_default();
+            entries.into_iter().map(move |entry| directory.join(entry.name))
+        });
+        let read = |path: PathBuf| {
+            let bytes = self.machine.read_file(&path).expect("it is listed");
+            (path, bytes.into())
+        };
+        paths.filter(|path| path.extension().is_some_and(|it| it == "log")).map(read).collect()
     }
 
     pub(super) fn is_serving(&self) -> bool {
