@@ -126,12 +126,16 @@ impl<H: Host> Door<'_, H> {
         mut frame: Bytes,
     ) -> Result<Result<Admission, (Refusal, Option<Bytes>)>, LoginError> {
         let Self { host, gate, image, .. } = *self;
+        let mut charge = None;
         loop {
             if exchange.mechanism() == Some(Mechanism::OAuthBearer) {
                 // Signatures take long enough for a storm of them to hold up other connections.
                 host.background_turn().await;
             }
-            match exchange.handle(&frame, &Users { gate, image }, host.now(), host.wall_ms()) {
+            let turn = exchange.handle(&frame, &Users { gate, image }, host.now(), host.wall_ms());
+            // A deaf or silent client must not keep them.
+            drop((frame, charge));
+            match turn {
                 Turn::Reply(reply) => self.send(reply).await?,
                 Turn::Admit(admission, reply) => {
                     self.send(reply).await?;
@@ -139,9 +143,8 @@ impl<H: Host> Door<'_, H> {
                 }
                 Turn::Refuse(refusal, reply) => return Ok(Err((refusal, reply))),
             }
-            // Its charge is gone, so a silent client must not keep it.
-            drop(frame);
-            frame = host.receive(reader).await?.bytes;
+            let next = host.receive(reader).await?;
+            (frame, charge) = (next.bytes, Some(next.charge));
         }
     }
 

@@ -21,7 +21,7 @@ impl Directory for Users<'_> {
             .or(self.image.scram_users().credential(user, scram as i8))
     }
 
-    /// The cluster's id is shown to nobody who has not logged in.
+    /// This listener shows the cluster's id to nobody who has not logged in.
     fn model(&self, scram: Scram) -> (Option<&ScramCredential>, &[u8]) {
         const CANDIDATES_MAX: usize = 16;
         let mut candidates = self.image.scram_users().iter().take(CANDIDATES_MAX);

@@ -42,9 +42,13 @@ impl<H: Host> Drop for Connection<H> {
 }
 
 pub(super) fn reader<H: Host>(host: &H, socket: &H::Socket) -> H::Reader {
+    reader_up_to(host, socket, usize::MAX)
+}
+
+pub(super) fn reader_up_to<H: Host>(host: &H, socket: &H::Socket, size_max: usize) -> H::Reader {
     // A connection holds one frame at a time, so it never waits for these budgets.
     let limits = FrameLimits {
-        size_max: 1 + PART_BYTES_MAX,
+        size_max: size_max.min(1 + PART_BYTES_MAX),
         memory: Budget::new(8 * PART_BYTES_MAX),
         credit: Budget::new(8 * PART_BYTES_MAX),
         priority: |_| Priority::Control,

@@ -117,7 +117,7 @@ impl Reception {
             None => (socket, Principal::anonymous()),
         };
         if let Some(gate) = &self.gate {
-            let mut reader = channel::reader(host, &socket);
+            let mut reader = channel::reader_up_to(host, &socket, gate.frame_bytes_max);
             principal = login::admit(host, &socket, &mut reader, gate, image).await.ok()?;
         }
         Some((socket, principal))
@@ -171,5 +171,27 @@ mod tests {
         });
         assert_eq!(waits[STRANGERS_MAX - 1..], [true, false, true]);
         assert!(reception.strangers.borrow().is_empty());
+    }
+
+    #[test]
+    fn a_stranger_that_announces_a_large_login_is_not_waited_for() {
+        let login = "org.apache.kafka.common.security.plain.PlainLoginModule required user_a=b;";
+        let settings = Settings::for_tests(&[
+            ("listeners", "PLAINTEXT://:1,SASL_PLAINTEXT://:2"),
+            ("sasl.enabled.mechanisms", "PLAIN"),
+            ("listener.name.sasl_plaintext.plain.sasl.jaas.config", login),
+        ]);
+        let gate = settings.sasl.server("SASL_PLAINTEXT").cloned();
+        let (reception, world) = (Reception { gate, ..Reception::new(&settings) }, World::new(1));
+        let [server, caller] = ["server", "caller"].map(|it| world.machine(it).start());
+        let (listener, began) = (server.listen(1), server.now());
+        world.block_on(async {
+            let socket = caller.connect("server", 1).await.unwrap();
+            let size = Bytes::copy_from_slice(&20_000_u32.to_be_bytes());
+            caller.send(&socket, vec![Piece::Bytes(size)]).await.unwrap();
+            let accepted = server.accept(&listener).await.unwrap();
+            assert!(reception.admit(&server, accepted, &Image::default()).await.is_none());
+            assert!(server.now() < began + HANDSHAKE_TIMEOUT / 2);
+        });
     }
 }

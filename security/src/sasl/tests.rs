@@ -87,6 +87,13 @@ fn malformed_and_impersonating_messages_are_refused() {
 }
 
 #[test]
+fn a_first_message_has_room_for_the_longest_name_and_not_for_a_huge_nonce() {
+    let is_challenged = |it: String| scram::challenge(Scram::Sha256, &it, &Vec::new(), 0).is_ok();
+    assert!(is_challenged(format!("n,a={0},n={0},r={1}", "=2C".repeat(1024), "x".repeat(256))));
+    assert!(!is_challenged(format!("n,,n=a,r={}", "x".repeat(8 << 10))));
+}
+
+#[test]
 fn an_unknown_user_is_challenged_like_a_known_one() {
     let users = ScramUser::parse_list("SCRAM-SHA-256=[name=a,password=p,iterations=5000]").unwrap();
     let challenge =

@@ -7,6 +7,9 @@ use super::user::{SALT_BYTES, salt_like_kafkas};
 use super::{Scram, ScramCredential, attributes, mix};
 use crate::sasl::{Directory, Refusal, split_header, unescape};
 
+/// A stranger's first message is kept until its second. The longest name fits, escaped and twice.
+const FIRST_MESSAGE_BYTES_MAX: usize = 8 << 10;
+
 /// A login whose proof is awaited.
 pub(in crate::sasl) struct Challenged {
     scram: Scram,
@@ -26,6 +29,9 @@ pub(in crate::sasl) fn challenge(
     users: &impl Directory,
     random: u128,
 ) -> Result<(Challenged, String), Refusal> {
+    if message.len() > FIRST_MESSAGE_BYTES_MAX {
+        return Err(Refusal::MALFORMED);
+    }
     let (acts_as, bare) = split_header(message).ok_or(Refusal::MALFORMED)?;
     let [user, client_nonce] = attributes(bare, ["n=", "r="]).ok_or(Refusal::MALFORMED)?;
     let user = unescape(user).ok_or(Refusal::MALFORMED)?;
