@@ -125,6 +125,9 @@ impl Guarded for ConsumerGroupDescribeRequest {
                 if let Err(error) = checked {
                     *group = undescribed(&group.group_id, error);
                 }
+                for member in &mut group.members {
+                    member.subscribed_topic_names.retain(|topic| access.sees(topic));
+                }
             }
         })
     }

@@ -43,6 +43,7 @@ const SCENARIOS: &[Scenario] = &[
     ("acls::creation", partial::creation),
     ("acls::sessions", partial::sessions),
     ("acls::regexes", partial::regexes),
+    ("acls::subscriptions", partial::subscriptions),
     ("acls::filters", management::filters),
     ("acls::bad_acls", management::bad_acls),
     ("acls::rules", management::rules),

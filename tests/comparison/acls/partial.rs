@@ -154,6 +154,22 @@ pub fn listings(side: &mut Side) {
     side.ask_all("a transaction", &both!(transactional_ids, ["list-a", "list-b"], describe));
 }
 
+pub fn subscriptions(side: &mut Side) {
+    let hidden = side.create("subscribed", 1, &[]);
+    Consumer::new("subscriber", "member", &[&Topic::missing("absent")]).beat(side, "subscribe");
+    grant(side, &[allow(READ, GROUP, "subscriber")]);
+    let described = side.call(&describe_consumers("subscriber")).groups.remove(0).members.remove(0);
+    side.differs("an unassigned hidden topic", described.subscribed_topic_names.len(), [1, 0]);
+
+    let mut member = Classic::new(side, "subscriber", subscription(&[&hidden], &[]));
+    eventually("a classic member's assignment to name the hidden topic", || {
+        let joined = side.client.call(3, &member.join);
+        (member.join.member_id, member.generation) = (joined.member_id, joined.generation_id);
+        let assignment = side.client.call(3, &member.sync(&[])).assignment;
+        String::from_utf8_lossy(&assignment).contains("subscribed")
+    });
+}
+
 pub fn creation(side: &mut Side) {
     side.create("new-x.y", 1, &[]);
     let acls = [
