@@ -128,11 +128,16 @@ KRAFT_RECORDS = [
     "ZkMigrationState",
 ]
 
-# Tagged offsets that only shardlog's brokers send each other, by schema and struct.
+# Tagged fields that only shardlog's brokers send each other, by schema and struct.
 OWN_TAG = 10_000
-OWN_FIELDS = {
-    ("FetchRequest", "FetchPartition"): "SyncedOffset",
-    ("FetchResponse", "PartitionData"): "SettledOffset",
+OWN_OFFSET = {"type": "int64", "default": -1}
+OWN_FIELDS: dict[tuple[str, str], dict[str, Any]] = {
+    ("AddPartitionsToTxnRequest", "AddPartitionsToTxnTransaction"): {
+        "name": "TopicIds",
+        "type": "[]uuid",
+    },
+    ("FetchRequest", "FetchPartition"): {"name": "SyncedOffset", **OWN_OFFSET},
+    ("FetchResponse", "PartitionData"): {"name": "SettledOffset", **OWN_OFFSET},
 }
 
 CRATE = Path(__file__).resolve().parent
@@ -169,6 +174,7 @@ NEWTYPES = [
     ("int64", r"(Broker|Replica)Epoch", "BrokerEpoch"),
     ("int64", r"ProducerId", "ProducerId"),
     ("uuid", r"[Tt]opicId", "TopicId"),
+    ("[]uuid", r"TopicIds", "TopicId"),
 ]
 ENTITY_TYPES = {"brokerId": "BrokerId", "producerId": "ProducerId"}
 CRATE_TYPES = {"Inflexible", "Records", "Str", "TaggedStruct", "Uuid"} | {
@@ -321,10 +327,9 @@ def parse_field(schema: Json, struct_name: str, field: Json, within: range) -> F
 
 
 def own_fields(schema: Json, struct_name: str) -> list[Json]:
-    name = OWN_FIELDS.get((schema["name"], struct_name))
+    field = OWN_FIELDS.get((schema["name"], struct_name))
     versions = schema["flexibleVersions"]
-    field = {"type": "int64", "versions": versions, "tag": OWN_TAG, "default": -1}
-    return [{"name": name, **field}] if name else []
+    return [{"versions": versions, "tag": OWN_TAG, **field}] if field else []
 
 
 def parse_struct(schema: Json, name: str, fields: list[Json], within: range) -> Struct:

@@ -84,8 +84,8 @@ pub(super) async fn add_partitions_to_txn<H: Host>(
             transactional_id: request.v3_and_below_transactional_id,
             producer_id: request.v3_and_below_producer_id,
             producer_epoch: request.v3_and_below_producer_epoch,
-            verify_only: false,
             topics: request.v3_and_below_topics,
+            ..Default::default()
         };
         let result = add_partitions(context, transaction).await;
         response.results_by_topic_v3_and_below = result.topic_results;
@@ -107,6 +107,7 @@ async fn add_partitions<H: Host>(
         producer_id: transaction.producer_id,
         epoch: transaction.producer_epoch,
         partitions: partitions.collect(),
+        topic_ids: transaction.topic_ids,
         verify_only,
         is_v2: is_from_broker && !verify_only,
     };
@@ -142,6 +143,7 @@ pub(super) async fn add_offsets_to_txn<H: Host>(
         producer_id: request.producer_id,
         epoch: request.producer_epoch,
         partitions: vec![(topic.into(), partition_of(&request.group_id, count))],
+        topic_ids: Vec::new(),
         verify_only: false,
         is_v2: false,
     };

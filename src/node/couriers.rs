@@ -15,6 +15,8 @@ use crate::host::{Host, timeout};
 /// For each broker. A request is as slow as its slowest parcel, so one would not do.
 const COURIERS_MAX: usize = 8;
 const PARCELS_PER_REQUEST_MAX: usize = 1024;
+/// Well within what the other broker decodes, even if each is of another topic.
+const PARTITIONS_PER_REQUEST_MAX: usize = 50_000;
 
 /// An error code for each partition of a parcel.
 pub(super) type Receipt = BTreeMap<(Str, PartitionIndex), ErrorCode>;
@@ -22,6 +24,8 @@ pub(super) type Receipt = BTreeMap<(Str, PartitionIndex), ErrorCode>;
 /// One transaction's part of a request. Delivering it twice does no harm.
 pub(super) trait Parcel: Sized + 'static {
     type Request: Request;
+
+    fn partition_count(&self) -> usize;
 
     fn request(parcels: Vec<Self>) -> Self::Request;
 
@@ -73,7 +77,8 @@ impl<H: Host, P: Parcel> Couriers<H, P> {
         loop {
             let (parcels, senders): (Vec<_>, Vec<_>) = self.with_route(broker, |route| {
                 route.is_called = false;
-                route.parcels.drain(..route.parcels.len().min(PARCELS_PER_REQUEST_MAX)).unzip()
+                let count = fitting(route.parcels.iter().map(|(it, _)| it.partition_count()));
+                route.parcels.drain(..count).unzip()
             });
             if parcels.is_empty() {
                 break;
@@ -108,6 +113,16 @@ impl<H: Host, P: Parcel> Couriers<H, P> {
     }
 }
 
+/// How many parcels of these sizes go into the next request. The first always does.
+fn fitting(partition_counts: impl Iterator<Item = usize>) -> usize {
+    let mut total = 0;
+    let fits = |&(place, count): &(usize, usize)| {
+        total += count;
+        place == 0 || total <= PARTITIONS_PER_REQUEST_MAX
+    };
+    partition_counts.take(PARCELS_PER_REQUEST_MAX).enumerate().take_while(fits).count()
+}
+
 /// A connection that has been idle may have been closed, so its failure is not the last word.
 async fn deliver<H: Host, R: Request>(
     shard: &Shard<H>,
@@ -134,4 +149,15 @@ pub(super) fn by_topic(
         topics.entry(name.clone()).or_default().push(*index);
     }
     topics.into_iter()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_request_is_bounded_in_parcels_and_in_partitions() {
+        let fit = |(parcels, partitions)| fitting(std::iter::repeat_n(partitions, parcels));
+        assert_eq!([(0, 1), (2000, 1), (13, 20_000), (2, 60_000)].map(fit), [0, 1024, 2, 1]);
+    }
 }

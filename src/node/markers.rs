@@ -118,6 +118,10 @@ fn partitions(marker: &WritableTxnMarker) -> impl Iterator<Item = (&Str, Partiti
 impl Parcel for WritableTxnMarker {
     type Request = WriteTxnMarkersRequest;
 
+    fn partition_count(&self) -> usize {
+        self.topics.iter().map(|topic| topic.partition_indexes.len()).sum()
+    }
+
     fn request(markers: Vec<Self>) -> WriteTxnMarkersRequest {
         WriteTxnMarkersRequest { markers }
     }

@@ -1,13 +1,13 @@
 //! Asking a transaction's coordinator whether it may write to partitions of this shard.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use protocol::messages::add_partitions_to_txn::{
     AddPartitionsToTxnRequest, AddPartitionsToTxnResponse, AddPartitionsToTxnResult,
     AddPartitionsToTxnTopic, AddPartitionsToTxnTopicResult, AddPartitionsToTxnTransaction,
 };
-use protocol::{BrokerId, ErrorCode, PartitionIndex, Str};
+use protocol::{BrokerId, ErrorCode, PartitionIndex, Str, TopicId};
 
 use super::couriers::{Parcel, Receipt, by_topic};
 use super::partition::{Partition, Ticket};
@@ -39,7 +39,9 @@ impl<H: Host> Shard<H> {
         let askers = self.questions.borrow_mut().remove(&transaction).unwrap_or_default();
         let partitions: Vec<_> =
             askers.iter().map(|(it, _)| (it.topic.clone(), it.id.index)).collect();
-        let receipt = self.ask_coordinator(&transaction, &partitions).await;
+        let topic_ids = BTreeSet::from_iter(askers.iter().map(|(it, _)| it.id.topic_id));
+        let receipt =
+            self.ask_coordinator(&transaction, &partitions, Vec::from_iter(topic_ids)).await;
         for ((partition, ticket), name) in askers.into_iter().zip(&partitions) {
             let verdict = match receipt.get(name).copied() {
                 Some(ErrorCode::NONE) => Ok(()),
@@ -62,6 +64,7 @@ impl<H: Host> Shard<H> {
         self: &Rc<Self>,
         transaction: &Transactional,
         partitions: &[(Str, PartitionIndex)],
+        topic_ids: Vec<TopicId>,
     ) -> Receipt {
         let Transactional { id, producer_id, epoch, adds_partitions } = transaction.clone();
         let coordinator = self.view().coordinator(Kind::Transaction, &id);
@@ -73,6 +76,7 @@ impl<H: Host> Shard<H> {
                     producer_id,
                     epoch,
                     partitions: partitions.to_vec(),
+                    topic_ids,
                     verify_only: !adds_partitions,
                     is_v2: adds_partitions,
                 };
@@ -87,6 +91,7 @@ impl<H: Host> Shard<H> {
                     producer_epoch: epoch,
                     verify_only: !adds_partitions,
                     topics: by_topic(partitions).map(topic).collect(),
+                    topic_ids,
                 };
                 self.question_couriers.send(self, leader, parcel).await
             }
@@ -96,6 +101,10 @@ impl<H: Host> Shard<H> {
 
 impl Parcel for AddPartitionsToTxnTransaction {
     type Request = AddPartitionsToTxnRequest;
+
+    fn partition_count(&self) -> usize {
+        self.topics.iter().map(|topic| topic.partitions.len()).sum()
+    }
 
     fn request(transactions: Vec<Self>) -> AddPartitionsToTxnRequest {
         AddPartitionsToTxnRequest { transactions, ..Default::default() }

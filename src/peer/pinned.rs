@@ -5,13 +5,17 @@
 use std::fmt::Debug;
 
 use bytes::Bytes;
-use protocol::messages::add_partitions_to_txn::AddPartitionsToTxnRequest;
+use protocol::messages::add_partitions_to_txn::{
+    AddPartitionsToTxnRequest, AddPartitionsToTxnTransaction,
+};
 use protocol::messages::fetch::{FetchPartition, FetchRequest, PartitionData};
 use protocol::messages::write_txn_markers::WriteTxnMarkersRequest;
 use protocol::progress::{
     DescribeProgressRequest, DescribeProgressResponse, GroupProgress, TopicOffsets,
 };
-use protocol::{BrokerId, DecodeError, ErrorCode, Offset, PartitionIndex, Request, Uuid, Wire};
+use protocol::{
+    BrokerId, DecodeError, ErrorCode, Offset, PartitionIndex, Request, TopicId, Uuid, Wire,
+};
 
 use super::{Generation, Greeting, Hello, Purpose};
 
@@ -75,6 +79,10 @@ fn requests_between_brokers_are_as_released() {
     let asked = FetchPartition { synced_offset: Offset(1), ..Default::default() };
     let answered = PartitionData { settled_offset: Offset(2), ..Default::default() };
     check_bytes("Fetch", &[protocol::encode(&asked, 18), protocol::encode(&answered, 18)]);
+
+    let topic_ids = vec![TopicId(Uuid([1; 16]))];
+    let question = AddPartitionsToTxnTransaction { topic_ids, ..Default::default() };
+    check_bytes("AddPartitionsToTxn", &[protocol::encode(&question, 5)]);
 
     let request = DescribeProgressRequest { include_groups: true, topics: vec!["t".into()] };
     let ends = TopicOffsets { topic: "t".into(), offsets: vec![(PartitionIndex(1), Offset(2))] };

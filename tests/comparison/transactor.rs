@@ -102,8 +102,8 @@ impl Transactor {
                 transactional_id: self.name.clone(),
                 producer_id: self.id,
                 producer_epoch: self.epoch,
-                verify_only: false,
                 topics,
+                ..Default::default()
             }],
         }
     }

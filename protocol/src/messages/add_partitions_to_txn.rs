@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::{ApiKey, ErrorCode, PartitionIndex, ProducerEpoch, ProducerId, Request, Str};
+use crate::{ApiKey, ErrorCode, PartitionIndex, ProducerEpoch, ProducerId, Request, Str, TopicId};
 
 impl Request for AddPartitionsToTxnRequest {
     const KEY: ApiKey = ApiKey(24);
@@ -30,6 +30,7 @@ crate::message! {
         pub producer_epoch: ProducerEpoch,
         pub verify_only: bool,
         pub topics: Vec<AddPartitionsToTxnTopic>,
+        pub topic_ids: Vec<TopicId> [tag 10000],
     }
 
     pub struct AddPartitionsToTxnTopic {

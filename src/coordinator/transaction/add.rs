@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use protocol::{ErrorCode, PartitionIndex, ProducerEpoch, ProducerId, Str};
+use protocol::{ErrorCode, PartitionIndex, ProducerEpoch, ProducerId, Str, TopicId};
 
 use super::state::{Phase, Transaction};
 use super::{Due, Transactions};
@@ -24,6 +24,8 @@ pub(crate) struct AddPartitions {
     pub producer_id: ProducerId,
     pub epoch: ProducerEpoch,
     pub partitions: Vec<(Str, PartitionIndex)>,
+    /// The topics that the partitions' leaders mean. Empty from a client.
+    pub topic_ids: Vec<TopicId>,
     /// Whether only to say which of them are in the open transaction.
     pub verify_only: bool,
     pub is_v2: bool,
@@ -48,7 +50,10 @@ impl Call for AddPartitions {
         // Markers go only to partitions that the coordinator knows. But AddOffsetsToTxn may come
         // before the request that creates its topic, and the commit that follows is verified.
         let may_be_early = !self.is_v2 && !self.verify_only;
+        // On its way from a topic to a new one of that name, it would take the name for deleted.
+        let knows_topics = self.topic_ids.iter().all(|&id| turn.image.topic_by_id(id).is_some());
         let refusal = self.refusal(|topic, index| match Kind::of_topic(topic) {
+            _ if !knows_topics => Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION),
             Some(Kind::Group) if may_be_early => Ok(()),
             _ => Self::check_exists(turn.image, topic, index),
         });

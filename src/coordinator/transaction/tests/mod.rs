@@ -42,6 +42,7 @@ fn add(producer: Producer, indexes: &[i32], is_v2: bool) -> AddPartitions {
         producer_id: producer.id,
         epoch: producer.epoch,
         partitions: indexes.iter().map(|&index| ("t".into(), PartitionIndex(index))).collect(),
+        topic_ids: Vec::new(),
         verify_only: false,
         is_v2,
     }

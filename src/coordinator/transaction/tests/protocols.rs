@@ -1,5 +1,7 @@
 //! Transactions that run their course, under each protocol.
 
+use protocol::{TopicId, Uuid};
+
 use super::*;
 
 #[test]
@@ -68,6 +70,18 @@ fn a_partition_that_the_coordinator_does_not_know_fails_the_whole_add() {
     assert_eq!(rig.call(offsets(add(first, &[], V2))), [unknown]);
     assert_eq!(rig.call(offsets(add(first, &[], V1))), [E::NONE]);
     assert_eq!(rig.call(offsets(verify(first, &[]))), [unknown]);
+}
+
+#[test]
+fn a_coordinator_that_knows_only_an_earlier_topic_of_that_name_vouches_for_no_write() {
+    let (mut rig, first) = start(&[]);
+    let (known, recreated) = (rig.set_topic("t", 100), TopicId(Uuid([7; 16])));
+    let of = |id, call| AddPartitions { topic_ids: vec![id], ..call };
+    assert_eq!(rig.call(of(recreated, add(first, &[0], V2))), [E::UNKNOWN_TOPIC_OR_PARTITION]);
+    assert_eq!(rig.phase(), Phase::Empty);
+    assert_eq!(rig.call(of(known, add(first, &[0], V2))), [E::NONE]);
+    assert_eq!(rig.call(of(recreated, verify(first, &[0]))), [E::UNKNOWN_TOPIC_OR_PARTITION]);
+    assert_eq!(rig.call(of(known, verify(first, &[0]))), [E::NONE]);
 }
 
 #[test]
