@@ -183,6 +183,11 @@ fn overrides_beat_the_environment_which_beats_the_file() {
 }
 
 #[test]
+fn a_fetchs_records_are_held_to_what_a_frame_has_room_for() {
+    assert_eq!(from_file("node.id=1\nfetch.max.bytes=2147483647").fetch_bytes_max, 1 << 30);
+}
+
+#[test]
 fn slips_get_a_warning() {
     let (settings, notices) = load("num.partitons=3\nnode.id=1\nnode.id=2", &[], &[]).unwrap();
     assert_eq!((settings.num_partitions, settings.node_id), (1, BrokerId(2)));

@@ -15,6 +15,7 @@ pub(crate) struct TransactionSettings {
     pub partitions_max: usize,
     /// The producer entries that the partitions of one shard may remember together.
     pub producers_max: usize,
+    pub producer_check_interval: Duration,
 }
 
 impl TransactionSettings {
@@ -28,6 +29,9 @@ impl TransactionSettings {
             ids_max: given.get("transaction.coordinator.partition.ids.max").integer(),
             partitions_max: given.get("transaction.partitions.max").integer(),
             producers_max: given.get("shard.producer.ids.max").integer(),
+            producer_check_interval: Duration::from_millis(
+                given.get("producer.id.expiration.check.interval.ms").integer(),
+            ),
         })
     }
 }

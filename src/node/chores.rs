@@ -32,6 +32,9 @@ impl<H: Host> Shard<H> {
         self.visit_every(settings.retention_check_interval, |partition, _| {
             partition.apply_retention()
         });
+        self.visit_every(settings.transactions.producer_check_interval, |partition, _| {
+            partition.expire_producers()
+        });
         self.visit_every(settings.checkpoint_interval, |partition, _| partition.record_syncs());
         self.visit_every(settings.replica_lag_max / 2, Partition::drop_laggards);
         let stall = (settings.replica_lag_max / 6).clamp(SWEEP_INTERVAL / 10, SWEEP_INTERVAL);

@@ -3,10 +3,13 @@
 use harness::{Client, eventually, eventually_some};
 use protocol::messages::find_coordinator::{Coordinator, FindCoordinatorRequest};
 use protocol::messages::init_producer_id::InitProducerIdRequest;
-use protocol::{ErrorCode, ProducerId};
+use protocol::records::BatchBuilder;
+use protocol::{ErrorCode, ProducerEpoch, ProducerId};
 
 use crate::launch::start;
-use crate::requests::{BY_NAME, Requests, delete_topic, idempotent_batch, outcomes, produce};
+use crate::requests::{
+    BY_NAME, Requests, delete_topic, finish, idempotent_batch, now_ms, outcomes, produce,
+};
 
 fn find(client: &mut Client, key_type: i8) -> Coordinator {
     let coordinator_keys = vec!["any".into()];
@@ -69,4 +72,20 @@ fn past_the_limit_only_new_producers_are_refused_until_there_is_room() {
     client.call(5, &delete_topic("t"));
     client.create_topic("t", 1, &[]);
     eventually("room", || outcomes(client.call(BY_NAME, &request(3, 0))) == [Ok(0)]);
+}
+
+#[test]
+fn expired_producers_that_a_start_finds_in_the_log_leave_room_for_new_ones() {
+    let mut broker = start(&[]);
+    let mut client = broker.connect();
+    client.create_topic("t", 1, &[]);
+    for id in 0..100 {
+        let builder = BatchBuilder::default().producer(ProducerId(id), ProducerEpoch(0), 0);
+        client.try_append(("t", 0), finish(builder, now_ms() - 2 * 86_400_000, "old")).unwrap();
+    }
+    broker.kill();
+    broker.set("shard.producer.ids.max", "50").restart();
+    let mut client = broker.connect();
+    assert_eq!(client.append(("t", 0), "not idempotent"), 100);
+    assert_eq!(client.try_append(("t", 0), idempotent_batch(ProducerId(100), 0, "a")), Ok(101));
 }

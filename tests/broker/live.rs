@@ -33,8 +33,10 @@ fn max_connections_falls_and_rises() {
 
 #[test]
 fn the_cleaner_and_the_producers_obey_new_settings() {
-    let broker =
-        start(&[("log.cleaner.backoff.ms", "86400000"), ("log.retention.check.interval.ms", "10")]);
+    let broker = start(&[
+        ("log.cleaner.backoff.ms", "86400000"),
+        ("producer.id.expiration.check.interval.ms", "10"),
+    ]);
     let mut client = broker.connect();
     client.create_topic(
         "table",

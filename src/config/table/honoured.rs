@@ -119,6 +119,8 @@ pub(super) const SECTIONS: &[Section] = &[
             .help("The most partitions in one answer to DescribeTopicPartitions."),
         int("producer.id.expiration.ms").or("86400000").at_least(1).dynamic()
             .help("How long a partition remembers an idempotent producer that has stopped writing."),
+        int("producer.id.expiration.check.interval.ms").or("600000").at_least(1).unlisted()
+            .help("How often such producers are looked for. Past half of `shard.producer.ids.max`, a partition also looks as it gains producers."),
         boolean("auto.create.topics.enable").or("true")
             .help("Whether asking for a missing topic's metadata creates it, if the client allows that too."),
         boolean("delete.topic.enable").or("true")

@@ -34,7 +34,6 @@ pub(super) const SECTIONS: &[Section] = &[
         int("metadata.max.idle.interval.ms").or("500").at_least(0),
         long("metadata.max.retention.bytes").or("104857600"),
         long("metadata.max.retention.ms").or("604800000"),
-        int("producer.id.expiration.check.interval.ms").or("600000").at_least(1).unlisted(),
         long("server.max.startup.time.ms").or(LONG_MAX).at_least(0).unlisted(),
         boolean("unstable.api.versions.enable").or("false").unlisted(),
         boolean("unstable.feature.versions.enable").or("false").unlisted(),

@@ -10,6 +10,7 @@ mod follow;
 mod meter;
 mod moving;
 mod produce;
+mod producers;
 mod query;
 mod read;
 mod verify;
@@ -74,6 +75,8 @@ pub(super) struct Partition<H: Host> {
     watchers: RefCell<Watchers>,
     /// This partition's part of its shard's count of producers.
     producer_count: Cell<usize>,
+    /// How many were left when the expired ones were last forgotten.
+    producers_kept: Cell<usize>,
     /// Since the shard last took a sample.
     pub(super) traffic: Cell<Traffic>,
     meter: Rc<TopicMeter>,
@@ -126,6 +129,7 @@ impl<H: Host> Partition<H> {
             verifications: RefCell::default(),
             coordination: RefCell::default(),
             producer_count: Cell::new(0),
+            producers_kept: Cell::new(0),
             traffic: Cell::default(),
             has_left: Cell::new(false),
             is_ticking: Cell::new(false),
@@ -247,14 +251,6 @@ impl<H: Host> Partition<H> {
     fn keep_ticking(self: &Rc<Self>) {
         if self.waits_for_others() && !self.is_ticking.replace(true) {
             self.host.spawn(Rc::clone(self).tick());
-        }
-    }
-
-    fn count_producers(&self) {
-        let count = self.replica.borrow().producers().count();
-        let before = self.producer_count.replace(count);
-        if let Some(shard) = (before != count).then(|| self.shard.upgrade()).flatten() {
-            shard.producer_count.update(|total| total + count - before);
         }
     }
 

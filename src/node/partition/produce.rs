@@ -10,7 +10,7 @@ use std::time::Instant;
 pub(super) use carry::Unanswered;
 use futures_channel::oneshot;
 use protocol::records::{Batch, Rejection, TimestampType};
-use protocol::{ErrorCode, Offset, ProducerId, Str};
+use protocol::{ErrorCode, Offset, Str};
 
 use super::{LeaderHint, Partition};
 use crate::coordinator::{AnyCall, Transactional};
@@ -293,23 +293,11 @@ impl<H: Host> Partition<H> {
         // With room to spare, so that transactions can end while new producers are refused.
         self.check_room_for(batch.header.producer_id, 2)?;
         *aborted = self.replica.borrow_mut().place(&mut batch.header, Some(marker));
-        // One that raises the epoch fences its own transaction's writes without this.
-        if !bumps_epoch {
-            self.verifications.borrow_mut().marker_came(batch.header.producer_id);
-        }
+        let (id, epoch) = (batch.header.producer_id, batch.header.producer_epoch);
+        self.verifications.borrow_mut().marker_came(id, epoch, bumps_epoch);
         self.show_marker(batch);
         self.count_producers();
         Ok(())
-    }
-
-    fn check_room_for(&self, id: ProducerId, limits: usize) -> Result<(), ErrorCode> {
-        let is_full = |shard: Rc<Shard<H>>| {
-            shard.producer_count.get() >= limits * shard.settings.transactions.producers_max
-        };
-        let is_refused = id.0 >= 0
-            && self.shard.upgrade().is_some_and(is_full)
-            && !self.replica.borrow().producers().knows(id);
-        if is_refused { Err(ErrorCode::POLICY_VIOLATION) } else { Ok(()) }
     }
 
     pub(super) fn refuse(&self, arrival: Arrival, error: ErrorCode) {

@@ -32,6 +32,7 @@ pub(super) struct Verifications {
 
 struct Verification {
     ticket: Ticket,
+    epoch: ProducerEpoch,
     /// Whether a marker has come since the question was put, which the answer may not know of.
     is_outdated: bool,
     /// All that the producer has sent since, in order.
@@ -39,11 +40,14 @@ struct Verification {
 }
 
 impl Verifications {
-    pub(super) fn marker_came(&mut self, id: ProducerId) {
+    /// A marker that raises the epoch ends only transactions of earlier ones. It fences their
+    /// writes too, but just until the producer expires.
+    pub(super) fn marker_came(&mut self, id: ProducerId, epoch: ProducerEpoch, bumps_epoch: bool) {
+        let may_end = |asked| !bumps_epoch || asked < epoch;
         if let Some(verification) = self.by_producer.get_mut(&id) {
-            verification.is_outdated = true;
+            verification.is_outdated |= may_end(verification.epoch);
         }
-        self.vouched_for.take_if(|(vouched, _)| *vouched == id);
+        self.vouched_for.take_if(|&mut (vouched, asked)| vouched == id && may_end(asked));
     }
 
     /// Gives up on every question, and returns what waited.
@@ -95,7 +99,8 @@ impl<H: Host> Partition<H> {
         }
         verifications.last_ticket.0 += 1;
         let ticket = verifications.last_ticket;
-        let verification = Verification { ticket, is_outdated: false, arrivals: vec![arrival] };
+        let verification =
+            Verification { ticket, epoch, is_outdated: false, arrivals: vec![arrival] };
         verifications.by_producer.insert(id, verification);
         shard.verify(transaction, Rc::clone(self), ticket);
         None
@@ -132,5 +137,22 @@ impl<H: Host> Partition<H> {
         drop(verifications);
         self.readmit(arrivals);
         self.verifications.borrow_mut().vouched_for = None;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_marker_outdates_a_question_unless_it_ends_an_earlier_transaction() {
+        let outdates = |(marker_epoch, bumps_epoch)| {
+            let (id, epoch, ticket) = (ProducerId(1), ProducerEpoch(5), Ticket(1));
+            let asked = Verification { ticket, epoch, is_outdated: false, arrivals: Vec::new() };
+            let mut all = Verifications { by_producer: [(id, asked)].into(), ..Default::default() };
+            all.marker_came(id, ProducerEpoch(marker_epoch), bumps_epoch);
+            all.by_producer[&id].is_outdated
+        };
+        assert_eq!([(5, false), (6, true), (5, true)].map(outdates), [true, true, false]);
     }
 }

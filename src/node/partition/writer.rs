@@ -86,10 +86,8 @@ impl<H: Host> Partition<H> {
     }
 
     pub(in crate::node) fn apply_retention(self: &Rc<Self>) {
-        let Some(live) = self.shard.upgrade().map(|shard| shard.live.get()) else { return };
-        let mut replica = self.replica.borrow_mut();
+        let replica = self.replica.borrow();
         if replica.is_leader() || replica.is_follower() {
-            replica.expire_producers(self.host.wall_ms().saturating_sub(live.producer_expiry_ms));
             self.advance_start(
                 self.log.retained_from(&self.config.borrow(), replica.high_watermark()),
             );
