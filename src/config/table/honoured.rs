@@ -64,7 +64,7 @@ pub(super) const SECTIONS: &[Section] = &[
         int("replica.fetch.response.max.bytes").or("10485760").at_least(0)
             .help("The most bytes that a follower asks for in one fetch, except that the first batch is always whole."),
         int("replica.socket.timeout.ms").or("30000").at_least(1)
-            .help("How long a follower waits for an answer before it connects again."),
+            .help("How long a follower waits for an answer before it connects again, and asks for less."),
         string("replica.selector.class")
             .help("With `org.apache.kafka.common.replica.RackAwareReplicaSelector`, the only class known, a consumer that sets `client.rack` reads from a replica in that rack."),
     ]},

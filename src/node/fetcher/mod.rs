@@ -1,5 +1,6 @@
 //! Replication's client: one task for each shard, leader and lane.
 
+mod appetite;
 mod lane;
 mod session;
 
@@ -9,6 +10,7 @@ use std::error::Error;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use appetite::Appetite;
 use event_listener::Event;
 use futures_lite::future::or;
 use futures_util::future::join_all;
@@ -113,9 +115,10 @@ impl<H: Host> Shard<H> {
 
 impl<H: Host> Fetcher<H> {
     async fn run(self: Rc<Self>, shard: Rc<Shard<H>>) {
-        let (mut session, mut back_off) = (None, BACK_OFF);
+        let (mut session, mut back_off, mut appetite) = (None, BACK_OFF, Appetite::WHOLE);
         while !self.followed.borrow().is_empty() {
             let Some(bytes_max) = self.lane.wait_for_turn(&shard).await else { continue };
+            let (bytes_max, began) = (bytes_max.min(appetite.bytes_max), shard.host.now());
             let added = self.added.listen();
             let interrupted = async {
                 added.await;
@@ -126,9 +129,15 @@ impl<H: Host> Fetcher<H> {
             let patience = shard.settings.replica_socket_timeout;
             let fetch =
                 timeout(&shard.host, patience, self.fetch(&shard, session.take(), bytes_max));
-            let fetched = async { Some(fetch.await.unwrap_or(Err("it does not answer".into()))) };
+            let fetched = async {
+                Some(fetch.await.unwrap_or_else(|| {
+                    appetite.timed_out(bytes_max);
+                    Err("it does not answer in time".into())
+                }))
+            };
             match or(fetched, interrupted).await {
                 Some(Ok((answered, response, origin))) => {
+                    appetite.answered(shard.host.now() - began, patience);
                     self.replicate(&shard, &answered, response, &origin).await;
                     (session, back_off) = (Some(answered), BACK_OFF);
                 }
