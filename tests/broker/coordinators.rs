@@ -8,7 +8,8 @@ use protocol::{ErrorCode, ProducerEpoch, ProducerId};
 
 use crate::launch::start;
 use crate::requests::{
-    BY_NAME, Requests, delete_topic, finish, idempotent_batch, now_ms, outcomes, produce,
+    BY_NAME, Requests, THIS_BROKER, delete_topic, finish, idempotent_batch, now_ms, outcomes,
+    produce,
 };
 
 fn find(client: &mut Client, key_type: i8) -> Coordinator {
@@ -88,4 +89,19 @@ fn expired_producers_that_a_start_finds_in_the_log_leave_room_for_new_ones() {
     let mut client = broker.connect();
     assert_eq!(client.append(("t", 0), "not idempotent"), 100);
     assert_eq!(client.try_append(("t", 0), idempotent_batch(ProducerId(100), 0, "a")), Ok(101));
+}
+
+#[test]
+fn a_start_forgets_no_producer_that_a_dynamic_setting_keeps() {
+    let mut broker = start(&[]);
+    let mut client = broker.connect();
+    client.create_topic("t", 20, &[]);
+    client.set_setting(THIS_BROKER, "producer.id.expiration.ms", "86400000");
+    let batch = idempotent_batch(ProducerId(0), 0, "a");
+    let request = produce("t", (0..20).map(|index| (index, batch.clone())));
+    assert_eq!(outcomes(client.call(BY_NAME, &request)), [Ok(0); 20]);
+    broker.stop();
+    broker.set("producer.id.expiration.ms", "1");
+    broker.set("producer.id.expiration.check.interval.ms", "1").restart();
+    assert_eq!(outcomes(broker.connect().call(BY_NAME, &request)), [Ok(0); 20]);
 }

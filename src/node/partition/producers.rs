@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use protocol::{ErrorCode, ProducerId};
+use protocol::{BrokerEpoch, ErrorCode, ProducerId};
 
 use super::Partition;
 use crate::host::Host;
@@ -13,7 +13,7 @@ const GROWTH_BEFORE_EXPIRY_MIN: usize = 16;
 
 impl<H: Host> Partition<H> {
     pub(in crate::node) fn expire_producers(&self) {
-        let Some(shard) = self.shard.upgrade().filter(|_| !self.has_left()) else { return };
+        let Some(shard) = self.informed_shard().filter(|_| !self.has_left()) else { return };
         let mut replica = self.replica.borrow_mut();
         replica.expire_producers(
             self.host.wall_ms().saturating_sub(shard.live.get().producer_expiry_ms),
@@ -25,7 +25,7 @@ impl<H: Host> Partition<H> {
     pub(super) fn count_producers(&self) {
         let count = self.replica.borrow().producers().count();
         let has_changed = count != self.producer_count.get();
-        let Some(shard) = has_changed.then(|| self.shard.upgrade()).flatten() else { return };
+        let Some(shard) = has_changed.then(|| self.informed_shard()).flatten() else { return };
         self.set_producer_count(&shard, count);
         // A log that is copied or recovered brings back all its producers, however long ago they
         // expired. Those must not crowd out the living.
@@ -45,6 +45,11 @@ impl<H: Host> Partition<H> {
             && self.shard.upgrade().is_some_and(is_full)
             && !self.replica.borrow().producers().knows(id);
         if is_refused { Err(ErrorCode::POLICY_VIOLATION) } else { Ok(()) }
+    }
+
+    /// None until the shard has the metadata, whose expiry may be later than the file's.
+    fn informed_shard(&self) -> Option<Rc<Shard<H>>> {
+        self.shard.upgrade().filter(|shard| shard.broker_epoch.get() != BrokerEpoch::NONE)
     }
 
     fn set_producer_count(&self, shard: &Shard<H>, count: usize) {
