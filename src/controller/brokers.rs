@@ -8,7 +8,7 @@ use protocol::{BrokerEpoch, BrokerId, ErrorCode};
 use super::draft::Draft;
 use super::leadership::Revision;
 use super::{Controller, Decision, Heartbeat, Intent, Registration};
-use crate::metadata::{Broker, BrokerStatus, Image, Record};
+use crate::metadata::{Broker, BrokerStatus, Image, PartitionId, Record};
 
 impl Controller {
     /// The broker starts fenced, and so loses every leadership. Whatever it leads later has a new
@@ -32,7 +32,8 @@ impl Controller {
             _ => {}
         }
 
-        let Registration { broker, previous_epoch, whole, offline } = registration;
+        let Registration { mut broker, previous_epoch, whole, mut offline, missing } = registration;
+        offline.extend(await_last_copies(image, &mut broker, missing));
         // Nothing was entrusted to a registration that never became active, so those do not
         // spoil the claim: the process may have died before it learnt its epoch.
         let is_continuous =
@@ -143,6 +144,22 @@ impl Controller {
             && new.broker.directories.iter().any(|id| old.directories.contains(id));
         !self.sessions.is_live(old.id, now) || is_heir && self.sessions.is_presumed(old.id)
     }
+}
+
+/// Returns the missing replicas that no other can replace, and keeps their broker's old directories
+/// on record for them. A disk that is only unmounted would lose its records to an empty log. This is
+/// decided here, since brokers that start together would each rely on the others.
+fn await_last_copies(
+    image: &Image,
+    broker: &mut Broker,
+    mut missing: Vec<PartitionId>,
+) -> Vec<PartitionId> {
+    missing.retain(|&id| image.partition(id).is_some_and(|it| !it.is_replaceable(broker.id)));
+    let old = image.known_brokers().find(|old| old.id == broker.id && !missing.is_empty());
+    for id in old.iter().flat_map(|old| &old.directories) {
+        broker.directories.extend((!broker.directories.contains(id)).then_some(*id));
+    }
+    missing
 }
 
 /// All in one step, so that none of them is elected in place of another.

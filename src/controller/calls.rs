@@ -16,6 +16,8 @@ protocol::message! {
         pub whole: Vec<PartitionId>,
         /// The replicas that this process cannot use at all.
         pub offline: Vec<PartitionId>,
+        /// The replicas that may be in a directory which is no longer there.
+        pub missing: Vec<PartitionId> [tag 0],
     }
 
     /// Sent only once the broker has applied its own registration, so the first one unfences it.

@@ -18,23 +18,11 @@ use super::source::{self, Replica, Source};
 use super::{Error, Finding, refuse};
 use crate::config::Settings;
 use crate::host::{Ring, Urgency};
-use crate::stored::{self, DiskError, During, Stored};
+use crate::node::{RECEIPT, Receipt};
+use crate::stored::{self, DiskError, During};
 
 /// Holds the replicas that are being written. No node starts on a directory that has it.
 pub(crate) const UNFINISHED: &str = "shardlog.importing";
-const RECEIPT: &str = "shardlog.import";
-
-protocol::message! {
-    struct Receipt {
-        source_fingerprint: u64,
-        directory_count: u32,
-    }
-}
-
-impl Stored for Receipt {
-    const KIND: [u8; 4] = *b"SLIM";
-    const VERSION: i16 = 0;
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Stage {

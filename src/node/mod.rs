@@ -35,7 +35,7 @@ mod view;
 pub(crate) use census::{Census, Outlook};
 pub(crate) use control::{Control, Directories, Errand, Fatal, Mount, Ports, identify};
 pub(crate) use control::{Diversion, PeerListener, leave_zookeeper};
-pub(crate) use control::{Heritage, found_quorum, inherit, plan_rescue};
+pub(crate) use control::{Heritage, RECEIPT, Receipt, found_quorum, inherit, plan_rescue};
 pub(crate) use disks::Condition;
 pub(crate) use fetch::{FetchPlan, Fetching, Wanted};
 pub(crate) use load::{ShardLoad, Traffic};

@@ -67,6 +67,7 @@ fn a_kafka_cluster_is_carried_over_with_its_clients() {
         import(&nodes[&id], &site.kafka_dirs(id)).arg("--leave-behind").run();
     }
 
+    let (mut unmounted, third) = (nodes[&1].command(), nodes[&1].log_dirs().remove(2));
     // Those that are behind come first, and must wait for the one that has everything.
     let mut start = |ids: &[i32]| {
         for (_, node) in nodes.iter_mut().filter(|(id, _)| ids.contains(id)) {
@@ -88,6 +89,9 @@ fn a_kafka_cluster_is_carried_over_with_its_clients() {
     };
     let leaders = |name| Vec::from_iter(partitions(name).iter().map(|it| it.leader_id.0));
     assert_eq!(["lonely", "packed", "late"].map(leaders), [vec![3], vec![-1, -1], vec![-1]]);
+    fs::rename(&third, third.with_extension("away")).unwrap();
+    assert!(unmounted.finish("").stderr.contains("is one of 3 that were imported together"));
+    fs::rename(third.with_extension("away"), third).unwrap();
     start(&[1]);
     eventually("the followers to catch up, and the move to end", || {
         let in_sync = ["packed", "guarded", "compacted", "ledger"].into_iter().flat_map(partitions);

@@ -12,7 +12,7 @@ use crate::records::{
     ACKS_ALL, assert_serves, cut, fetch, fetch_request, identical_replicas, numbers, try_write,
     write,
 };
-use crate::topics::{self, TOPIC};
+use crate::topics::{self, Election, TOPIC};
 use crate::{start_cluster, start_cluster_with_controller};
 
 /// Damages broker 2 while it is down, and then makes it lead from what it has copied back.
@@ -168,4 +168,45 @@ fn damage_that_the_scrubber_meets_is_repaired_from_a_peer() {
 #[test]
 fn damage_that_holds_a_follower_up_is_repaired_from_another() {
     is_repaired_live(&[], 100, |cluster| cluster.start(&[3]));
+}
+
+#[test]
+fn brokers_that_all_start_with_their_disks_unmounted_lose_nothing() {
+    let mut cluster = start_cluster_with_controller(&[]);
+    topics::create(&cluster, &[&[1, 2]], &[("min.insync.replicas", "2")]);
+    write(&cluster, 0..10);
+    cluster.kill(&[1, 2]);
+    let mounts = [1, 2].map(|id| cluster.node(id).log_dirs().remove(0));
+    mounts.iter().for_each(|path| fs::rename(path, path.with_extension("away")).unwrap());
+    for _ in 0..2 {
+        cluster.start(&[1, 2]);
+        assert_eq!(cluster.partitions(TOPIC)[0].leader, None);
+        let waits = |id| cluster.node(id).log().contains("1 partitions are offline");
+        assert!(waits(1) || waits(2));
+        cluster.stop(&[1, 2]);
+    }
+    cluster.start(&[1, 2]);
+    for (id, path) in (1..).zip(mounts) {
+        cluster.stop(&[id]);
+        fs::remove_dir_all(&path).unwrap();
+        fs::rename(path.with_extension("away"), path).unwrap();
+        cluster.start(&[id]);
+    }
+    assert_eq!(numbers(&identical_replicas(&cluster, 0)), Vec::from_iter(0..10));
+}
+
+#[test]
+fn an_unclean_election_gives_up_the_last_whole_replicas_disk() {
+    let mut cluster = start_cluster_with_controller(&[]);
+    topics::create(&cluster, &[&[1, 2]], &[("min.insync.replicas", "1")]);
+    write(&cluster, 0..5);
+    cluster.stop(&[2]);
+    write(&cluster, 5..10);
+    cluster.stop(&[1]);
+    cluster.wipe(1);
+    cluster.start(&[1, 2]);
+    assert_eq!(cluster.partitions(TOPIC)[0].leader, None);
+
+    assert_eq!(topics::elect(&cluster, Election::Unclean, 0), ErrorCode::NONE);
+    assert_eq!(numbers(&identical_replicas(&cluster, 0)), Vec::from_iter(0..5));
 }

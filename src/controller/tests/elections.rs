@@ -196,3 +196,26 @@ fn a_new_minimum_clears_the_eligible_only_under_a_leader() {
     let (_, records) = cluster.ask(configure("a", MIN_ISR, Some("1")));
     assert_eq!(show(&records)[1..], ["0: leader -1 eligible 1 min 1 at 1/5"]);
 }
+
+#[test]
+fn of_brokers_that_have_all_lost_their_directories_the_last_whole_one_waits_for_its_own() {
+    let (mut cluster, id) = replicated("2");
+    let [old, new] = [1, 2].map(|byte| protocol::Uuid([byte; 16]));
+    (1..=3).for_each(|broker| _ = cluster.kill(broker));
+    let mut register = |broker, directory, is_missing: bool| {
+        cluster.kill(broker);
+        let mut registration = cluster.registration(broker);
+        registration.broker.directories = vec![directory];
+        if is_missing {
+            (registration.whole, registration.missing) = (vec![], vec![id]);
+        }
+        cluster.register(registration);
+        let offline = cluster.image.partition(id).unwrap().offline.clone();
+        (offline, cluster.image.broker(BrokerId(broker)).unwrap().directories.clone())
+    };
+    register(2, old, false);
+    assert_eq!(register(3, new, true), (vec![], vec![new]));
+    assert_eq!(register(1, new, true).0, []);
+    assert_eq!(register(2, new, true), (vec![BrokerId(2)], vec![new, old]));
+    assert_eq!(register(2, old, false), (vec![], vec![old]));
+}

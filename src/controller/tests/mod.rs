@@ -76,7 +76,7 @@ impl Cluster {
             ..Broker::default()
         };
         let whole = self.image.partitions().map(|(id, _)| id).collect();
-        Registration { broker, previous_epoch: self.epoch(id), whole, offline: vec![] }
+        Registration { broker, previous_epoch: self.epoch(id), whole, ..Default::default() }
     }
 
     fn register(&mut self, registration: Registration) -> Decision<Result<BrokerEpoch, ErrorCode>> {

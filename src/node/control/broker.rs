@@ -174,7 +174,8 @@ impl<H: Host, Q: Quorum> Broker<H, Q> {
         self.mailboxes.health.enter(Phase::Recovering);
         let (host, settings) = (self.host.clone(), Arc::clone(&self.settings));
         let mut layout = Layout::new(host, settings, Arc::clone(&self.mailboxes), directories);
-        let Inventory { whole, directory_ids } = layout.load(&feed.image, directories).await?;
+        let Inventory { whole, missing, directory_ids } =
+            layout.load(&feed.image, directories).await?;
         layout.resume_moves().await;
         let broker = metadata::Broker {
             id: self.settings.node_id,
@@ -191,7 +192,9 @@ impl<H: Host, Q: Quorum> Broker<H, Q> {
             feed.image.broker(broker.id).map_or(BrokerEpoch::NONE, |old| old.epoch);
         let offline = layout.offline();
         self.mailboxes.health.enter(Phase::Registering);
-        let offset = self.register(Registration { broker, previous_epoch, whole, offline }).await?;
+        let registration =
+            Registration { broker, previous_epoch, whole, offline, missing: missing.clone() };
+        let offset = self.register(registration).await?;
 
         directories.claim(&self.host, &self.settings, &cluster_id).await?;
         directories.vouch(&self.host, self.epoch.get(), false).await?;
@@ -199,6 +202,7 @@ impl<H: Host, Q: Quorum> Broker<H, Q> {
         ports.listen().map_err(Fatal::Listen)?;
         self.link.list(&ports.endpoints()).await;
         self.catch_up(&mut feed, offset).await?;
+        layout.await_last_copies(&feed.image, missing);
         while !self.apply(&feed, &mut layout).await? {}
         let dynamic = feed.image.broker_configs(self.settings.node_id);
         self.settings.tls.adopt(dynamic).await.map_err(Fatal::DynamicTls)?;

@@ -7,6 +7,22 @@ use crate::config::Settings;
 use crate::host::Host;
 use crate::metadata::Image;
 use crate::quorum::{Rank, Seed};
+use crate::stored::{self, Stored};
+
+pub(crate) const RECEIPT: &str = "shardlog.import";
+
+protocol::message! {
+    /// What an import leaves in each directory that it writes.
+    pub(crate) struct Receipt {
+        pub source_fingerprint: u64,
+        pub directory_count: u32,
+    }
+}
+
+impl Stored for Receipt {
+    const KIND: [u8; 4] = *b"SLIM";
+    const VERSION: i16 = 0;
+}
 
 /// Who a node was under Kafka.
 pub(crate) struct Heritage {
@@ -40,5 +56,23 @@ pub(crate) async fn inherit(
     match (0..directories.all.len()).find_map(|place| directories.disks.failure(place)) {
         Some(cause) => Err(Fatal::Write(cause.to_string())),
         None => Ok(()),
+    }
+}
+
+/// Until a node has registered, the metadata knows only its first directory, and would miss no other.
+pub(super) async fn check_complete(
+    host: &impl Host,
+    directories: &Directories,
+) -> Result<(), Fatal> {
+    let mut counts = Vec::new();
+    for directory in directories.all.iter().filter(|it| it.mount.failure.is_none()) {
+        let receipt = stored::load::<Receipt>(host, &directory.mount.path.join(RECEIPT)).await?;
+        counts.extend(receipt.map(|it| (directory, it.directory_count as usize)));
+    }
+    match counts.first() {
+        Some((directory, count)) if counts.len() < *count => Err(directory.refusal(format!(
+            "is one of {count} that were imported together: mount or list the others"
+        ))),
+        _ => Ok(()),
     }
 }

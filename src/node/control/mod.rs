@@ -39,7 +39,7 @@ pub(crate) use calls::Errand;
 pub(crate) use departure::leave_zookeeper;
 pub(crate) use directories::{Directories, Mount};
 use futures_lite::future::{or, pending};
-pub(crate) use heritage::{Heritage, inherit};
+pub(crate) use heritage::{Heritage, RECEIPT, Receipt, inherit};
 use link::Link;
 pub(crate) use offline::{found_quorum, plan_rescue};
 pub(crate) use peers::{Diversion, PeerListener};

@@ -1,4 +1,4 @@
-//! An operator's calls: creating and deleting topics, deleting records, and preferred elections.
+//! An operator's calls: creating and deleting topics, deleting records, and elections.
 
 use std::time::Duration;
 
@@ -9,13 +9,15 @@ use protocol::messages::delete_records::{
     DeleteRecordsPartition, DeleteRecordsRequest, DeleteRecordsTopic,
 };
 use protocol::messages::delete_topics::{DeleteTopicState, DeleteTopicsRequest};
-use protocol::messages::elect_leaders::ElectLeadersRequest;
+use protocol::messages::elect_leaders::{ElectLeadersRequest, TopicPartitions};
 use protocol::{ErrorCode, Offset};
 
 use super::client::Client;
 use super::pick;
 use super::shape::{Fate, TopicShape};
 use crate::host::Clock;
+
+const UNCLEAN: i8 = 1;
 
 pub(super) async fn create_topics(client: &mut Client) {
     for topic in client.shared.shape.topics.clone() {
@@ -25,6 +27,7 @@ pub(super) async fn create_topics(client: &mut Client) {
 
 pub(super) async fn administer(client: &mut Client) {
     while !client.is_ending() {
+        give_up_wiped_disks(client).await;
         let topic = pick(&mut client.rng, &client.shared.shape.topics);
         match topic.fate {
             Fate::DeleteRecords => _ = delete_records(client, topic).await,
@@ -35,6 +38,27 @@ pub(super) async fn administer(client: &mut Client) {
             }
         }
         client.host.sleep(Duration::from_millis(client.rng.u64(..1500))).await;
+    }
+}
+
+async fn give_up_wiped_disks(client: &mut Client) {
+    let waiting = {
+        let monitor = client.shared.monitor.borrow();
+        let waiting = monitor.ledgers.iter().filter(|(_, ledger)| ledger.awaits_wiped_disk());
+        Vec::from_iter(waiting.map(|(id, ledger)| TopicPartitions {
+            topic: ledger.topic.clone(),
+            partitions: vec![id.index],
+        }))
+    };
+    if !waiting.is_empty() {
+        let (election_type, topic_partitions) = (UNCLEAN, Some(waiting));
+        client
+            .call_any(&ElectLeadersRequest {
+                election_type,
+                topic_partitions,
+                ..Default::default()
+            })
+            .await;
     }
 }
 

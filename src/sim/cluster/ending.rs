@@ -14,7 +14,7 @@ use super::transactions::{self, Transaction};
 use super::truth::Batches;
 use super::{Cluster, Outcome, consumer};
 use crate::coordinator::Kind;
-use crate::metadata::BrokerStatus;
+use crate::metadata::{BrokerStatus, Partition};
 
 impl Cluster {
     pub(super) fn end(mut self) -> Outcome {
@@ -233,9 +233,22 @@ impl Ledger {
         replicas.all(|replica| replica.last_stable_offset == replica.end_offset)
     }
 
-    /// Deleted, or offline because its only replica was on a disk that has been wiped.
+    /// Deleted, or offline because all its replicas were on disks that have been wiped.
     pub(super) fn is_gone(&self) -> bool {
         let is_sole = self.state.origin().count() == 1;
-        self.is_deleted || self.has_lost_files && is_sole && !self.state.offline.is_empty()
+        self.is_deleted
+            || self.has_lost_files && is_sole && !self.state.offline.is_empty()
+            || self.state.leader == BrokerId::NONE && self.state.origin().all(|id| self.is_lost(id))
+    }
+
+    /// It has no leader only because it waits for a disk that will never return.
+    pub(super) fn awaits_wiped_disk(&self) -> bool {
+        let Partition { leader, eligible, offline, .. } = &self.state;
+        (*leader == BrokerId::NONE && eligible.is_empty() && !self.is_gone())
+            && (!offline.is_empty() && offline.iter().all(|&id| self.is_lost(id)))
+    }
+
+    fn is_lost(&self, id: BrokerId) -> bool {
+        self.wiped.contains(&id) && self.state.offline.contains(&id)
     }
 }

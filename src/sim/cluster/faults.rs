@@ -169,9 +169,11 @@ impl Cluster {
                     machine.wipe_disk();
                     let mut monitor = self.shared.monitor.borrow_mut();
                     monitor.has_lost_files = true;
+                    monitor.wiped.insert(id);
                     // Nothing more will be heard of a replica that is offline already.
                     for ledger in monitor.ledgers.values_mut() {
                         ledger.has_lost_files |= ledger.state.offline.contains(&id);
+                        ledger.wiped.insert(id);
                     }
                 }
             }

@@ -3,7 +3,7 @@
 //! An epoch has one leader, which never truncates, so an offset and an epoch name a record and all
 //! before it. That makes the checks cheap; the clients and the end of the run compare the bytes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Arguments;
 
 use protocol::{BrokerId, LeaderEpoch, Offset, Str};
@@ -29,6 +29,8 @@ pub(super) struct Ledger {
     pub(super) is_deleted: bool,
     pub(super) has_lost_files: bool,
     pub(super) has_bad_disks: bool,
+    /// The brokers whose disks have ever been wiped.
+    pub(super) wiped: BTreeSet<BrokerId>,
     /// A replica has had a batch go bad.
     pub(super) has_rotted: bool,
     /// The greatest high watermark that any leader has had.

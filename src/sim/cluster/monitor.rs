@@ -1,6 +1,6 @@
 //! Follows the metadata and the replicas step by step, and checks the rules of the metadata.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Arguments;
 use std::sync::Arc;
 
@@ -19,6 +19,7 @@ use crate::quorum::{ControllerEpoch, MetadataOffset};
 pub(super) struct Monitor {
     /// A disk has been wiped, or a partition's directory deleted.
     pub(super) has_lost_files: bool,
+    pub(super) wiped: BTreeSet<BrokerId>,
     /// A disk has failed, or has changed what it held.
     pub(super) has_bad_disks: bool,
     pub(super) ledgers: BTreeMap<PartitionId, Ledger>,
@@ -36,6 +37,7 @@ impl Monitor {
     pub(super) fn new() -> Self {
         Self {
             has_lost_files: false,
+            wiped: BTreeSet::new(),
             has_bad_disks: false,
             ledgers: BTreeMap::new(),
             groups: BTreeMap::new(),
@@ -153,6 +155,7 @@ impl Monitor {
                 tracing::debug!(target: "simulation", "{} is {}", ledger.name, describe(state));
                 ledger.has_lost_files = self.has_lost_files;
                 ledger.has_bad_disks = self.has_bad_disks;
+                ledger.wiped.clone_from(&self.wiped);
                 ledger.decide(state, image);
             }
         }

@@ -34,7 +34,9 @@ fn calls_are_as_released() {
         previous_epoch: EPOCH,
         whole: vec![partition(7)],
         offline: vec![partition(8)],
+        missing: Vec::new(),
     };
+    check("Registration", &[Registration { missing: vec![partition(1)], ..registration.clone() }]);
     let (leader_epoch, last_epoch) = (LeaderEpoch(9), LeaderEpoch(10));
     let log = LogEnd { partition: partition(11), leader_epoch, last_epoch, end_offset: Offset(12) };
     let heartbeat = Heartbeat {

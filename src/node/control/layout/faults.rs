@@ -89,7 +89,7 @@ impl<H: Host> Layout<H> {
         for (id, fault) in self.faults.clone() {
             match fault {
                 Fault::Broken(path) if is_replaceable(id) => self.set_aside(id, path).await,
-                // It was the only replica, and an operator has since had another elected.
+                // It was the last whole replica, and another has since been elected all the same.
                 Fault::Lost(None)
                     if is_replaceable(id) && self.mailboxes.disks.offline_count() == 0 =>
                 {

@@ -8,14 +8,16 @@ use super::{Fault, Layout, Placed, Spread, partitions};
 use crate::host::Host;
 use crate::metadata::{Image, PartitionId};
 use crate::node::control::directories::Directories;
-use crate::node::control::{Fatal, listing};
+use crate::node::control::{Fatal, heritage, listing};
 use crate::node::reconcile::{Change, Load};
 use crate::node::view::{Home, Target};
 
 /// What a start has found.
 pub(in crate::node::control) struct Inventory {
     pub(in crate::node::control) whole: Vec<PartitionId>,
-    /// Those that are here, and absent ones that a partition is waiting for.
+    /// Those that may be in a directory which is no longer here.
+    pub(in crate::node::control) missing: Vec<PartitionId>,
+    /// Those that are here, and absent ones that an offline one may be.
     pub(in crate::node::control) directory_ids: Vec<Uuid>,
 }
 
@@ -41,7 +43,11 @@ impl<H: Host> Layout<H> {
         let known = last_registration.iter().flat_map(|broker| &broker.directories);
         let absent = Vec::from_iter(known.filter(|id| !directory_ids.contains(id)).copied());
         // Only an import leaves a registration that no process has made.
-        if registered.is_some_and(|broker| broker.incarnation == Uuid::ZERO)
+        let is_imported = registered.is_some_and(|broker| broker.incarnation == Uuid::ZERO);
+        if is_imported {
+            heritage::check_complete(&self.host, directories).await?;
+        }
+        if is_imported
             && !absent.is_empty()
             && image.layers(&self.settings).is_held()
             && image.partitions().any(|(_, state)| state.eligible == [own_id])
@@ -59,7 +65,7 @@ impl<H: Host> Layout<H> {
                 && (absent.is_empty() || directory.was_stopped_cleanly())
         };
 
-        let (mut loads, mut awaited) = (Vec::new(), Vec::new());
+        let (mut loads, mut missing) = (Vec::new(), Vec::new());
         for topic in image.topics() {
             let config = Arc::new(image.layers(&self.settings).topic_config(&topic.configs));
             let mut placed = Placed {
@@ -75,8 +81,7 @@ impl<H: Host> Layout<H> {
                 partitions(topic).filter(|(_, state)| state.replicas.contains(&own_id))
             {
                 let Some(directory) = found.remove(&(topic.name.clone(), id.index)) else {
-                    // The other disks may have no room for what an offline one holds.
-                    awaited.extend((state.origin().eq([own_id]) || is_any_offline).then_some(id));
+                    missing.extend((!absent.is_empty()).then_some(id));
                     continue;
                 };
                 let target = self.place(id, state, &mut spread, directory);
@@ -107,16 +112,35 @@ impl<H: Host> Layout<H> {
         let is_whole =
             |it: &&Target| is_whole(it.directory) && !self.mailboxes.disks.is_offline(it.directory);
         let whole = open.iter().filter(is_whole).map(|target| target.partition).collect();
-        if !absent.is_empty() && !awaited.is_empty() {
-            tracing::error!(
-                "{} partitions are offline: they may be in a log directory that has failed or is no \
-                 longer here. Bring it back, or replace it and delete the topics that had their \
-                 only copy there",
-                awaited.len()
-            );
-            awaited.into_iter().for_each(|id| self.take_offline(id, Fault::Lost(None)));
+        // The other disks may have no room for what an offline one holds.
+        if is_any_offline && !missing.is_empty() {
+            self.await_directory(std::mem::take(&mut missing));
             directory_ids.extend(absent);
         }
-        Ok(Inventory { whole, directory_ids })
+        Ok(Inventory { whole, missing, directory_ids })
+    }
+
+    /// Keeps those from being created empty that the controller has found to be the last copies.
+    /// `image` has the registration that named them.
+    pub(in crate::node::control) fn await_last_copies(
+        &mut self,
+        image: &Image,
+        mut missing: Vec<PartitionId>,
+    ) {
+        let own_id = self.settings.node_id;
+        missing.retain(|&id| image.partition(id).is_some_and(|it| it.offline.contains(&own_id)));
+        if !missing.is_empty() {
+            self.await_directory(missing);
+        }
+    }
+
+    fn await_directory(&mut self, ids: Vec<PartitionId>) {
+        tracing::error!(
+            "{} partitions are offline: they may be in a log directory that has failed or is no \
+             longer here. Bring it back. Or replace it, hold an unclean election where no replica \
+             leads, and delete the topics that had their only copy there",
+            ids.len()
+        );
+        ids.into_iter().for_each(|id| self.take_offline(id, Fault::Lost(None)));
     }
 }
