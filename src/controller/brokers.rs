@@ -8,7 +8,7 @@ use protocol::{BrokerEpoch, BrokerId, ErrorCode};
 use super::draft::Draft;
 use super::leadership::Revision;
 use super::{Controller, Decision, Heartbeat, Intent, Registration};
-use crate::metadata::{Broker, BrokerStatus, Image, PartitionId, Record};
+use crate::metadata::{Broker, BrokerStatus, Image, Partition, PartitionId, Record};
 
 impl Controller {
     /// The broker starts fenced, and so loses every leadership. Whatever it leads later has a new
@@ -154,7 +154,12 @@ fn await_last_copies(
     broker: &mut Broker,
     mut missing: Vec<PartitionId>,
 ) -> Vec<PartitionId> {
-    missing.retain(|&id| image.partition(id).is_some_and(|it| !it.is_replaceable(broker.id)));
+    let is_awaited = |state: &Partition| {
+        // One is enough to hold off the last resort, and an unclean election needs a candidate.
+        let is_first = state.offline.is_empty() || state.offline.contains(&broker.id);
+        !state.is_replaceable(broker.id) && (is_first || state.is_whole(broker.id))
+    };
+    missing.retain(|&id| image.partition(id).is_some_and(is_awaited));
     let old = image.known_brokers().find(|old| old.id == broker.id && !missing.is_empty());
     for id in old.iter().flat_map(|old| &old.directories) {
         broker.directories.extend((!broker.directories.contains(id)).then_some(*id));

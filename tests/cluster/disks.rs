@@ -143,7 +143,7 @@ fn is_repaired_live(settings: Settings<'_>, position: usize, reveal: fn(&mut Clu
     file.write_all_at(&[!bytes[position]], position as u64).unwrap();
 
     reveal(&mut cluster);
-    let line = cluster.node(1).wait_for_line("to copy it afresh");
+    let line = cluster.node(1).wait_for_line("moved the damaged");
     assert!(line.contains("-stray"), "{line}");
     cluster.start_all();
     assert_eq!(cluster.wait_until_in_sync(TOPIC)[0].leader, Some(2));
@@ -170,29 +170,41 @@ fn damage_that_holds_a_follower_up_is_repaired_from_another() {
     is_repaired_live(&[], 100, |cluster| cluster.start(&[3]));
 }
 
+/// Swaps a broker's disk with what lies under its mount point.
+fn toggle_mount(cluster: &Cluster, id: i32) {
+    let path = cluster.node(id).log_dirs().remove(0);
+    let [hidden, passing] = ["hidden", "passing"].map(|it| path.with_extension(it));
+    fs::create_dir_all(&hidden).unwrap();
+    for (from, to) in [(&path, &passing), (&hidden, &path), (&passing, &hidden)] {
+        fs::rename(from, to).unwrap();
+    }
+}
+
 #[test]
 fn brokers_that_all_start_with_their_disks_unmounted_lose_nothing() {
     let mut cluster = start_cluster_with_controller(&[]);
     topics::create(&cluster, &[&[1, 2]], &[("min.insync.replicas", "2")]);
     write(&cluster, 0..10);
-    cluster.kill(&[1, 2]);
-    let mounts = [1, 2].map(|id| cluster.node(id).log_dirs().remove(0));
-    mounts.iter().for_each(|path| fs::rename(path, path.with_extension("away")).unwrap());
-    for _ in 0..2 {
-        cluster.start(&[1, 2]);
+    // The second time, the last to start finds the empty log that it made the first time.
+    for order in [[1, 2], [2, 1]] {
+        cluster.kill(&order);
+        cluster.wait_for(TOPIC, "two eligible replicas", |state| state.eligible.len() == 2);
+        for id in order {
+            toggle_mount(&cluster, id);
+            cluster.start(&[id]);
+        }
+        cluster.stop(&order[1..]);
+        cluster.start(&order[1..]);
+        cluster.node(order[1]).wait_for_line("1 partitions are offline");
         assert_eq!(cluster.partitions(TOPIC)[0].leader, None);
-        let waits = |id| cluster.node(id).log().contains("1 partitions are offline");
-        assert!(waits(1) || waits(2));
-        cluster.stop(&[1, 2]);
+
+        for id in order {
+            cluster.stop(&[id]);
+            toggle_mount(&cluster, id);
+            cluster.start(&[id]);
+        }
+        assert_eq!(numbers(&identical_replicas(&cluster, 0)), Vec::from_iter(0..10));
     }
-    cluster.start(&[1, 2]);
-    for (id, path) in (1..).zip(mounts) {
-        cluster.stop(&[id]);
-        fs::remove_dir_all(&path).unwrap();
-        fs::rename(path.with_extension("away"), path).unwrap();
-        cluster.start(&[id]);
-    }
-    assert_eq!(numbers(&identical_replicas(&cluster, 0)), Vec::from_iter(0..10));
 }
 
 #[test]

@@ -219,3 +219,15 @@ fn of_brokers_that_have_all_lost_their_directories_the_last_whole_one_waits_for_
     assert_eq!(register(2, new, true), (vec![BrokerId(2)], vec![new, old]));
     assert_eq!(register(2, old, false), (vec![], vec![old]));
 }
+
+#[test]
+fn only_one_replica_is_awaited_so_that_an_unclean_election_has_a_candidate() {
+    let (mut cluster, id) = replicated("1");
+    (1..=3).for_each(|broker| _ = cluster.kill(broker));
+    for broker in [3, 1, 2, 3] {
+        cluster.kill(broker);
+        let registration = cluster.registration(broker);
+        cluster.register(Registration { whole: vec![], missing: vec![id], ..registration });
+    }
+    assert_eq!(cluster.image.partition(id).unwrap().offline, [BrokerId(3)]);
+}

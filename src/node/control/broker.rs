@@ -202,7 +202,7 @@ impl<H: Host, Q: Quorum> Broker<H, Q> {
         ports.listen().map_err(Fatal::Listen)?;
         self.link.list(&ports.endpoints()).await;
         self.catch_up(&mut feed, offset).await?;
-        layout.await_last_copies(&feed.image, missing);
+        layout.await_last_copies(&feed.image, missing).await;
         while !self.apply(&feed, &mut layout).await? {}
         let dynamic = feed.image.broker_configs(self.settings.node_id);
         self.settings.tls.adopt(dynamic).await.map_err(Fatal::DynamicTls)?;

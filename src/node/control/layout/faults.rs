@@ -88,7 +88,9 @@ impl<H: Host> Layout<H> {
 
         for (id, fault) in self.faults.clone() {
             match fault {
-                Fault::Broken(path) if is_replaceable(id) => self.set_aside(id, path).await,
+                Fault::Broken(path) if is_replaceable(id) => {
+                    self.set_aside(id, path, "damaged").await
+                }
                 // It was the last whole replica, and another has since been elected all the same.
                 Fault::Lost(None)
                     if is_replaceable(id) && self.mailboxes.disks.offline_count() == 0 =>
@@ -140,6 +142,36 @@ impl<H: Host> Layout<H> {
         self.set_home(id, Home::Offline);
     }
 
+    /// Keeps those from being used or created that the controller has found to be the last whole
+    /// ones. `image` has the registration that named them.
+    pub(in crate::node::control) async fn await_last_copies(
+        &mut self,
+        image: &Image,
+        mut missing: Vec<PartitionId>,
+    ) {
+        let own_id = self.settings.node_id;
+        missing.retain(|&id| image.partition(id).is_some_and(|it| it.offline.contains(&own_id)));
+        // Their directory is on record now, so the next start would take outdated copies for them.
+        let outdated = Vec::from_iter(missing.iter().filter_map(|&id| self.open_replica(id)));
+        self.close(missing.clone(), Fault::Broken).await;
+        for (target, path) in outdated {
+            self.set_aside(target.partition, path, "outdated").await;
+        }
+        if !missing.is_empty() {
+            self.await_directory(missing);
+        }
+    }
+
+    pub(super) fn await_directory(&mut self, ids: Vec<PartitionId>) {
+        tracing::error!(
+            "{} partitions are offline: they may be in a log directory that has failed or is no \
+             longer here. Bring it back. Or replace it, hold an unclean election where no replica \
+             leads, and delete the topics that had their only copy there",
+            ids.len()
+        );
+        ids.into_iter().for_each(|id| self.take_offline(id, Fault::Lost(None)));
+    }
+
     /// For a partition that has been deleted.
     pub(super) async fn forget_fault(&mut self, id: PartitionId) {
         if let Some(Fault::Lost(Some(path)) | Fault::Broken(path)) = self.faults.remove(&id)
@@ -172,13 +204,13 @@ impl<H: Host> Layout<H> {
         }
     }
 
-    async fn set_aside(&mut self, id: PartitionId, path: PathBuf) {
+    async fn set_aside(&mut self, id: PartitionId, path: PathBuf, why: &str) {
         if !self.is_reachable(&path) {
             return;
         }
         match log::set_aside(&self.host, &path, "stray").await {
             Ok(aside) => {
-                tracing::warn!("moved the damaged {path:?} to {aside:?}, to copy it afresh");
+                tracing::warn!("moved the {why} {path:?} to {aside:?}");
                 self.faults.insert(id, Fault::Vacant);
             }
             Err(error) if error.is_not_found() => _ = self.faults.insert(id, Fault::Vacant),

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use protocol::Uuid;
 
-use super::{Fault, Layout, Placed, Spread, partitions};
+use super::{Layout, Placed, Spread, partitions};
 use crate::host::Host;
-use crate::metadata::{Image, PartitionId};
+use crate::metadata::{Broker, Image, PartitionId};
 use crate::node::control::directories::Directories;
 use crate::node::control::{Fatal, heritage, listing};
 use crate::node::reconcile::{Change, Load};
@@ -65,6 +65,14 @@ impl<H: Host> Layout<H> {
                 && (absent.is_empty() || directory.was_stopped_cleanly())
         };
 
+        // As is one that lies under a mount point: the last process had other copies of its logs.
+        let is_outdated = |place: usize| {
+            let directory = &directories.logs()[place];
+            let is_known = |broker: &Broker| broker.directories.contains(&directory.id);
+            (!absent.is_empty() && !is_any_offline)
+                && (directory.vouched_epoch().is_some() && !last_registration.is_some_and(is_known))
+        };
+
         let (mut loads, mut missing) = (Vec::new(), Vec::new());
         for topic in image.topics() {
             let config = Arc::new(image.layers(&self.settings).topic_config(&topic.configs));
@@ -84,6 +92,7 @@ impl<H: Host> Layout<H> {
                     missing.extend((!absent.is_empty()).then_some(id));
                     continue;
                 };
+                missing.extend((is_outdated(directory) && state.is_whole(own_id)).then_some(id));
                 let target = self.place(id, state, &mut spread, directory);
                 placed.homes[id.index.0 as usize] = Home::from(target);
                 let load = Load {
@@ -118,29 +127,5 @@ impl<H: Host> Layout<H> {
             directory_ids.extend(absent);
         }
         Ok(Inventory { whole, missing, directory_ids })
-    }
-
-    /// Keeps those from being created empty that the controller has found to be the last copies.
-    /// `image` has the registration that named them.
-    pub(in crate::node::control) fn await_last_copies(
-        &mut self,
-        image: &Image,
-        mut missing: Vec<PartitionId>,
-    ) {
-        let own_id = self.settings.node_id;
-        missing.retain(|&id| image.partition(id).is_some_and(|it| it.offline.contains(&own_id)));
-        if !missing.is_empty() {
-            self.await_directory(missing);
-        }
-    }
-
-    fn await_directory(&mut self, ids: Vec<PartitionId>) {
-        tracing::error!(
-            "{} partitions are offline: they may be in a log directory that has failed or is no \
-             longer here. Bring it back. Or replace it, hold an unclean election where no replica \
-             leads, and delete the topics that had their only copy there",
-            ids.len()
-        );
-        ids.into_iter().for_each(|id| self.take_offline(id, Fault::Lost(None)));
     }
 }
