@@ -1,6 +1,7 @@
 //! The end of a run: with the faults healed, the cluster must recover, and have lost nothing.
 
 use std::ops::Range;
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use bytes::{Buf, Bytes};
@@ -20,6 +21,7 @@ impl Cluster {
     pub(super) fn end(mut self) -> Outcome {
         self.shared.is_healed.set(true);
         self.end_reassignments();
+        self.run_until("the wipes are known", Self::check_wipes_known);
         self.run_until("all is in sync under load", Self::check_in_sync);
         self.run_until("every group is stable", |it| it.shared.monitor.borrow().check_groups());
         self.run_for(self.shared.shape.rest_max);
@@ -72,6 +74,20 @@ impl Cluster {
             let is_broker = place < self.shared.shape.broker_count;
             if !node.is_serving() || is_broker && status != Some(BrokerStatus::Active) {
                 return Err(format!("node {} is {status:?}", node.id));
+            }
+        }
+        Ok(())
+    }
+
+    /// Until a wiped broker has registered, and so vouched, the metadata may show it in sync.
+    fn check_wipes_known(&self) -> Result<(), String> {
+        let wiped = &self.shared.monitor.borrow().wiped;
+        let brokers = self.nodes[..self.shared.shape.broker_count].iter();
+        for node in brokers.filter(|node| wiped.contains(&node.id)) {
+            let has_voucher =
+                |path: &PathBuf| node.machine.read_file(path.join("shardlog.voucher")).is_some();
+            if !node.log_dirs().iter().any(has_voucher) {
+                return Err(format!("broker {} has not registered", node.id));
             }
         }
         Ok(())

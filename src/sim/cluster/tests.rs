@@ -77,6 +77,7 @@ regressions! {
     a_rolling_restart_does_not_wait_for_a_busy_operator: 970000003447,
     a_leader_whose_disk_fails_as_it_moves_away_has_not_handed_over: 970000004338,
     a_lost_sole_replica_is_copied_from_one_that_was_added: 980000004244,
+    the_operator_stays_until_a_wipe_is_known: 1040000004953,
 }
 
 #[test]
