@@ -97,16 +97,19 @@ type workload struct {
 
 func (w *workload) newRandom() *rand.Rand { return rand.New(rand.NewPCG(w.random.Uint64(), 0)) }
 
+func (w *workload) logger(name string) kgo.Logger {
+	return kgo.BasicLogger(w.clientLog, kgo.LogLevelInfo, func() string { return fmt.Sprintf("%v %s ", now(), name) })
+}
+
 func (w *workload) clientOptions(name string, more ...kgo.Opt) []kgo.Opt {
 	var seeds []string
 	for _, broker := range w.brokers {
 		seeds = append(seeds, broker.bootstrap())
 	}
-	prefix := func() string { return fmt.Sprintf("%v %s ", now(), name) }
 	return append(append(timeouts(),
 		kgo.SeedBrokers(seeds...),
 		kgo.ClientID(name),
-		kgo.WithLogger(kgo.BasicLogger(w.clientLog, kgo.LogLevelInfo, prefix)),
+		kgo.WithLogger(w.logger(name)),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProduceRequestTimeout(requestTimeout),
 		kgo.ProducerBatchMaxBytes(largestBatchBytes/4),

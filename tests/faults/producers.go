@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"strings"
+	"sync/atomic"
 	"time"
 
 	"faults/history"
@@ -18,28 +20,55 @@ import (
 
 const transactionTimeout = 6 * time.Second
 
-// It retries for ever, with several batches in flight, and must never be told that it has lost its place.
-func (w *workload) startIdempotentProducer(name string, codec kgo.CompressionCodec) {
+// It retries for ever, with several batches in flight, and must never be told that it has lost its place,
+// except by a deposed leader that it has gone back to. A new producer then takes over.
+func (w *workload) startIdempotentProducer(prefix string, codec kgo.CompressionCodec) {
 	const mostUnanswered = 200
-	client, random := w.newClient(name, kgo.ProducerBatchCompression(codec), kgo.StopProducerOnDataLossDetected()), w.newRandom()
-	answers := make(chan (<-chan error), mostUnanswered)
-	w.writers.running.Go(func() {
-		defer close(answers)
-		for pause(w.writers.ctx, 120*time.Millisecond) {
-			for range 1 + random.IntN(4) {
-				record := pick(random, []topic{plain, plain, table}).newRecord(random)
-				answers <- w.recorder.produce(client, history.Send{Producer: name}, record)
-			}
-		}
-	})
-	w.writers.running.Go(func() {
+	random := w.newRandom()
+	w.writers.repeat(time.Second, func(ctx context.Context) {
+		name := w.recorder.name(prefix)
+		rewinds := &rewinds{Logger: w.logger(name)}
+		client := w.newClient(name, kgo.ProducerBatchCompression(codec), kgo.StopProducerOnDataLossDetected(), kgo.WithLogger(rewinds))
 		defer client.Close()
+		ctx, giveUp := context.WithCancel(ctx)
+		defer giveUp()
+		answers := make(chan (<-chan error), mostUnanswered)
+		go func() {
+			defer close(answers)
+			for pause(ctx, 120*time.Millisecond) {
+				for range 1 + random.IntN(4) {
+					record := pick(random, []topic{plain, plain, table}).newRecord(random)
+					answers <- w.recorder.produce(client, history.Send{Producer: name}, record)
+				}
+			}
+		}()
 		for answer := range answers {
-			if err := <-answer; err != nil {
+			if err := <-answer; errors.Is(err, kerr.OutOfOrderSequenceNumber) && rewinds.isRecent() {
+				note(name, err)
+				giveUp()
+			} else if err != nil {
 				fail("%s gave a record up: %v", name, err)
 			}
 		}
 	})
+}
+
+// Notices when a client accepts an older leader epoch, which only its log tells.
+type rewinds struct {
+	kgo.Logger
+	last atomic.Pointer[time.Time]
+}
+
+func (r *rewinds) Log(level kgo.LogLevel, message string, pairs ...any) {
+	if strings.Contains(message, "leader epoch went backwards repeatedly") {
+		r.last.Store(new(time.Now()))
+	}
+	r.Logger.Log(level, message, pairs...)
+}
+
+func (r *rewinds) isRecent() bool {
+	last := r.last.Load()
+	return last != nil && time.Since(*last) < 15*time.Second
 }
 
 // Its records are refused, and so must never be read.
