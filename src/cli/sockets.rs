@@ -130,12 +130,7 @@ mod tests {
 
     #[test]
     fn only_an_open_listener_beyond_loopback_gets_a_warning() {
-        let login = "org.apache.kafka.common.security.plain.PlainLoginModule required user_a=b;";
-        let settings = Settings::for_tests(&[
-            ("listeners", "PLAINTEXT://:1,SASL_PLAINTEXT://:2"),
-            ("sasl.enabled.mechanisms", "PLAIN"),
-            ("listener.name.sasl_plaintext.plain.sasl.jaas.config", login),
-        ]);
+        let settings = Settings::for_tests_of_logins();
         let warns = |index: usize, at: &str| {
             warn_if_open(&settings, &settings.listeners[index], at.parse().unwrap()).is_some()
         };

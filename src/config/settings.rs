@@ -192,6 +192,17 @@ impl Settings {
         Self::load(None, &overrides, []).unwrap().0
     }
 
+    /// With an open listener, and then `SASL_PLAINTEXT`.
+    #[cfg(test)]
+    pub fn for_tests_of_logins() -> Self {
+        let login = "org.apache.kafka.common.security.plain.PlainLoginModule required user_a=b;";
+        Self::for_tests(&[
+            ("listeners", "PLAINTEXT://:1,SASL_PLAINTEXT://:2"),
+            ("sasl.enabled.mechanisms", "PLAIN"),
+            ("listener.name.sasl_plaintext.plain.sasl.jaas.config", login),
+        ])
+    }
+
     fn read(
         given: &Given,
         membership: Membership,

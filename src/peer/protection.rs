@@ -175,12 +175,7 @@ mod tests {
 
     #[test]
     fn a_stranger_that_announces_a_large_login_is_not_waited_for() {
-        let login = "org.apache.kafka.common.security.plain.PlainLoginModule required user_a=b;";
-        let settings = Settings::for_tests(&[
-            ("listeners", "PLAINTEXT://:1,SASL_PLAINTEXT://:2"),
-            ("sasl.enabled.mechanisms", "PLAIN"),
-            ("listener.name.sasl_plaintext.plain.sasl.jaas.config", login),
-        ]);
+        let settings = Settings::for_tests_of_logins();
         let gate = settings.sasl.server("SASL_PLAINTEXT").cloned();
         let (reception, world) = (Reception { gate, ..Reception::new(&settings) }, World::new(1));
         let [server, caller] = ["server", "caller"].map(|it| world.machine(it).start());
